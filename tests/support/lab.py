@@ -5,6 +5,18 @@ import pytest
 from support.commands import CHECKOUT, gpuenv_json, run
 
 LAB = (CHECKOUT / "scripts/rocm-lab", "run")
+LAYOUTS = ("debian", "single", "spack")
+
+
+def simulator(layout="debian"):
+    """The options of the lab for its simulated device."""
+    return (f"--layout={layout}", "--simulated-device", "--standin-roctracer")
+
+
+def simulate(venv, script, *arguments, layout="debian", **options):
+    """Runs a script on the simulated device, with NumPy in place of the precompiled kernels."""
+    runner = (venv / "bin/python", CHECKOUT / "scripts/simulator/run.py")
+    return run(*LAB, *simulator(layout), *runner, script, *arguments, **options)
 
 
 @pytest.fixture(name="lab", scope="module")
