@@ -95,10 +95,14 @@ def read_catalogs(roots: Sequence[Path]) -> Catalog:
     folders = [folder for root in roots for folder in sorted(root.glob("patches/[!._]*")) if folder.is_dir()]
     if len(folders) > MAX_ENTRIES:
         raise bad_input(f"the catalogs hold {len(folders):,} entries, and the limit is {MAX_ENTRIES:,}")
-    loaded = (
-        load_advisory(folder) if (folder / ADVISORY).exists() else load_patch(folder) for folder in folders
-    )
-    defects = {defect.id: defect for defect in loaded}.values()
+    by_id: dict[str, Defect] = {}
+    for folder in folders:
+        defect = load_advisory(folder) if (folder / ADVISORY).exists() else load_patch(folder)
+        earlier = by_id.get(defect.id)
+        # A bundle, or a site's catalog, can hold a copy of a patch from before it was found to do harm.
+        if not (isinstance(earlier, Patch) and earlier.withdraws(defect)):
+            by_id[defect.id] = defect
+    defects = by_id.values()
     return Catalog(
         roots=tuple(roots),
         patches=tuple(defect for defect in defects if isinstance(defect, Patch)),

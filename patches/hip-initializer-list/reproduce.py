@@ -1,6 +1,6 @@
-"""Exits 0 when a kernel compiles although hipcc lists a copy of cuda_wrappers, as it does in a Spack view.
+"""Exits 0 when kernels run although hipcc lists a copy of cuda_wrappers, as it does in a Spack view.
 
-Needs hipcc, and a GPU or the tests' stand-in device.
+Needs hipcc, and a GPU or the tests' simulated device.
 """
 
 import os
@@ -10,6 +10,8 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+
+import numpy
 
 hipcc = shutil.which("hipcc") or "hipcc"
 listing = subprocess.run(
@@ -30,6 +32,9 @@ with tempfile.TemporaryDirectory() as folder:
 
     import cupy
 
-    cupy.arange(8)
+    x = numpy.arange(8)
+    # Only clang's wrapper of <new> has this operator for the device.
+    construct = cupy.ElementwiseKernel("T x", "T y", "new (&y) T(x)", "construct", preamble="#include <new>")
+    numpy.testing.assert_array_equal(construct(cupy.asarray(x)).get(), x)
     # Clang wraps this header in the same way.
     cupy.RawKernel('#include <stdint.h>\nextern "C" __global__ void k(uint8_t *) {}', "k").compile()

@@ -34,6 +34,8 @@ class PatchSurvey:
         if len(known) < len(files):
             unknown = ", ".join(path for path, file in files.items() if file is None)
             state, detail = "conflict", f"{unknown} is missing, or holds changes that gpuenv does not know"
+        elif self.holds_withdrawn(patch.id):
+            detail = f"an earlier form of it is applied, which does harm. {patch.withdrawn_harm}"
         elif any(patch.id in file.outdated for file in known):
             detail = "a patch to its files has changed in the catalog since it was applied"
         elif all(patch.id in file.applied for file in known):
@@ -45,6 +47,9 @@ class PatchSurvey:
     def holds(self, patch_id: str) -> bool:
         """Whether any of the patch is in, in its present form or an earlier one."""
         return any(file and patch_id in file.applied | file.outdated for file in self.files.values())
+
+    def holds_withdrawn(self, patch_id: str) -> bool:
+        return any(file and patch_id in file.withdrawn for file in self.files.values())
 
     def applied(self) -> list[AppliedPatch]:
         return [

@@ -25,6 +25,7 @@ class FileChange:
     after: str
     edits: tuple[Edit, ...]
     hand_edits: tuple[tuple[Edit, ...], ...] = ()  # known ways in which people mend it themselves
+    withdrawn: tuple[tuple[Edit, ...], ...] = ()  # earlier forms of the patch, which do harm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +77,8 @@ class Defect(ABC):
 @dataclass(frozen=True, kw_only=True)
 class Patch(Defect):
     changes: tuple[Change, ...]
+    withdrawn_harm: str = ""  # what the withdrawn forms break
+    withdrawn_symptom: str = ""
 
     @property
     def releases(self) -> tuple[Releases, ...]:
@@ -84,13 +87,30 @@ class Patch(Defect):
     def files_for(self, distribution: str, version: Version | None) -> tuple[FileChange, ...]:
         return next((change.files for change in self.changes if change.include(distribution, version)), ())
 
+    def withdraws(self, other: Defect) -> bool:
+        """Whether `other` makes one of the edits that this patch has withdrawn."""
+        if not isinstance(other, Patch):
+            return False
+        withdrawn = {(f.before, edits) for c in self.changes for f in c.files for edits in f.withdrawn}
+        return any(
+            (file.before, file.edits) in withdrawn for change in other.changes for file in change.files
+        )
+
 
 def load_patch(folder: Path) -> Patch:
     document = load_toml(folder / MANIFEST)
     document.require_schema(SCHEMA)
+    defect = read_defect(document, "change", "withdrawn")
+    changes = tuple(_change(table, folder) for table in document.tables("change"))
+    if not any(file.withdrawn for change in changes for file in change.files):
+        return Patch(**defect, changes=changes)
+    withdrawn = document.table("withdrawn")
+    withdrawn.allow_only("harm", "symptom")
     return Patch(
-        **read_defect(document, "change"),
-        changes=tuple(_change(table, folder) for table in document.tables("change")),
+        **defect,
+        changes=changes,
+        withdrawn_harm=withdrawn.get("harm", str),
+        withdrawn_symptom=withdrawn.optional("symptom", str) or "",
     )
 
 
@@ -126,9 +146,10 @@ def read_releases(table: Table) -> dict[str, Any]:
 
 
 def _change(table: Table, folder: Path) -> Change:
-    table.allow_only("distributions", "versions", "diff", "hand-edits", "file")
+    table.allow_only("distributions", "versions", "diff", "hand-edits", "withdrawn", "file")
     edits = _read_diff(folder / table.parsed("diff", _inner_path))
     hand_edits = [_read_diff(folder / name) for name in table.each("hand-edits", _inner_path)]
+    withdrawn = [_read_diff(folder / name) for name in table.each("withdrawn", _inner_path)]
     files = []
     for file in table.tables("file"):
         file.allow_only("path", "before", "after")
@@ -142,6 +163,7 @@ def _change(table: Table, folder: Path) -> Change:
                 after=file.parsed("after", parse_sha256),
                 edits=edits.pop(path),
                 hand_edits=tuple(diff[path] for diff in hand_edits if path in diff),
+                withdrawn=tuple(diff[path] for diff in withdrawn if path in diff),
             )
         )
     if edits:

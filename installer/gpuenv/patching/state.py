@@ -23,12 +23,15 @@ class KnownFile:
     applied: frozenset[str]
     hand_edited: dict[str, tuple[Edit, ...]]  # by the patch that replaces the edit
     outdated: frozenset[str] = frozenset()  # patches that it holds in an earlier form
+    withdrawn: frozenset[str] = frozenset()  # those of them whose form is known to do harm
 
 
 def recognise(content: bytes, changes: Mapping[str, FileChange]) -> KnownFile | None:
     """None unless the content is the wheel's file with some of the known edits, exactly."""
-    forms = [(patch, change.edits, False) for patch, change in changes.items()]
-    forms += [(patch, edits, True) for patch, change in changes.items() for edits in change.hand_edits]
+    forms = [(patch, change.edits, "current") for patch, change in changes.items()]
+    for patch, change in changes.items():
+        forms += [(patch, edits, "by hand") for edits in change.hand_edits]
+        forms += [(patch, edits, "withdrawn") for edits in change.withdrawn]
     if len(forms) > MAX_FORMS_PER_FILE:
         raise bad_input(f"more than {MAX_FORMS_PER_FILE} diffs change one file: {', '.join(changes)}")
     for subset in chain.from_iterable(combinations(forms, size) for size in range(len(forms) + 1)):
@@ -37,11 +40,14 @@ def recognise(content: bytes, changes: Mapping[str, FileChange]) -> KnownFile | 
         except DiffError:
             continue
         if any(sha256(pristine) == change.before for change in changes.values()):
+            withdrawn = frozenset(patch for patch, _, form in subset if form == "withdrawn")
             return KnownFile(
                 content=content,
                 pristine=pristine,
-                applied=frozenset(patch for patch, _, by_hand in subset if not by_hand),
-                hand_edited={patch: edits for patch, edits, by_hand in subset if by_hand},
+                applied=frozenset(patch for patch, _, form in subset if form == "current"),
+                hand_edited={patch: edits for patch, edits, form in subset if form == "by hand"},
+                outdated=withdrawn,
+                withdrawn=withdrawn,
             )
     return None
 

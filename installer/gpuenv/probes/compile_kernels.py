@@ -14,16 +14,7 @@ def observe(archs: list[str], names: list[str]) -> Iterator[dict[str, Any]]:
     is_hip = cupy.cuda.runtime.is_hip
     direct = libraries.needs_direct_nvrtc()
     compile_source = direct_nvrtc.compile_source if direct else compile_through_cupy
-    # The scan must use the mask that this release's own kernels use.
-    mask = "0xffffffffffffffffULL" if is_hip and hasattr(cupy._core, "_full_mask_hex") else "0xffffffff"
-    # Before 13.3, CuPy reached CUB only through Jitify.
-    uses_cub = not is_hip and [int(part) for part in cupy.__version__.split(".")[:2]] >= [13, 3]
-    sources = {
-        "elementwise": kernels.ELEMENTWISE,
-        "scan": kernels.SCAN.replace("FULL_MASK", mask),
-        "reduction": kernels.CUB_REDUCTION if uses_cub else kernels.SHARED_MEMORY_REDUCTION,
-        "stencil": kernels.STENCIL,
-    }
+    sources = kernel_sources()
     yield {"compiler": "hipRTC" if is_hip else "NVRTC", "direct": direct}
     built = []
     for arch in archs:
@@ -34,7 +25,26 @@ def observe(archs: list[str], names: list[str]) -> Iterator[dict[str, Any]]:
     yield {"built": built}
 
 
-def compile_through_cupy(source: str, arch: str) -> bytes:
+def kernel_sources() -> dict[str, str]:
+    import cupy
+
+    is_hip = cupy.cuda.runtime.is_hip
+    # The scan must use the mask that this release's own kernels use.
+    mask = "0xffffffffffffffffULL" if is_hip and hasattr(cupy._core, "_full_mask_hex") else "0xffffffff"
+    release = [int(part) for part in cupy.__version__.split(".")[:2]]
+    # Before 13.3, CuPy reached CUB only through Jitify.
+    uses_cub = not is_hip and release >= [13, 3]
+    needs_wrappers = is_hip and release >= [14, 0]
+    return {
+        "elementwise": kernels.ELEMENTWISE + (kernels.PLACEMENT_NEW if needs_wrappers else ""),
+        "scan": kernels.SCAN.replace("FULL_MASK", mask),
+        "reduction": kernels.CUB_REDUCTION if uses_cub else kernels.SHARED_MEMORY_REDUCTION,
+        "stencil": kernels.STENCIL,
+    }
+
+
+def compile_through_cupy(source: str, arch: str, options: tuple[str, ...] = (), **settings: object) -> bytes:
+    """`settings` go to CuPy's `compile_with_cache`."""
     from cupy._core import core
     from cupy.cuda import compiler, runtime
 
@@ -50,13 +60,13 @@ def compile_through_cupy(source: str, arch: str) -> bytes:
     compiler._compile_module_with_cache = lambda *args, **options: inner(*args, **options) and None
     try:
         if runtime.is_hip:
-            core.compile_with_cache(source, (f"--offload-arch={arch}",), arch)
+            core.compile_with_cache(source, (*options, f"--offload-arch={arch}"), arch, **settings)
         else:
             # CuPy would quietly build for its newest architecture, which such a GPU cannot load.
             newest = compiler._get_max_compute_capability()
             if int(compiler._get_arch()) > int(newest):
                 raise ValueError(f"this CuPy and its NVRTC have no --gpu-architecture above sm_{newest}")
-            core.compile_with_cache(source, (), compiler._get_arch())
+            core.compile_with_cache(source, options, compiler._get_arch(), **settings)
     finally:
         compiler._compile_module_with_cache = inner
     return binaries[0].encode() if isinstance(binaries[0], str) else binaries[0]

@@ -27,6 +27,12 @@ extern "C" __global__ void gpuenv_elementwise(CArray<float, 1, 1, 1> x, CIndexer
 }
 """
 
+# Only clang's wrapper of <new> has this for the device, so it shows that the wrappers come before the C++ library.
+PLACEMENT_NEW = """
+#include <new>
+__device__ void gpuenv_construct(float* place) { new (place) float(1); }
+"""
+
 SCAN = """
 extern "C" __global__ void gpuenv_scan(int* x) {
     int value = x[threadIdx.x];

@@ -26,8 +26,10 @@ def patch_statuses(evidence: Evidence) -> tuple[PatchStatus, ...]:
 def patch_causes(evidence: Evidence, damaged: Collection[str]) -> Iterator[Cause]:
     """`damaged` names the packages whose files are already known to be wrong."""
     listed = {patch.id: patch for patch in evidence.receipt.patches} if evidence.receipt else {}
+    withdrawn = dict(_withdrawn_causes(evidence))
+    yield from withdrawn.values()
     for status in patch_statuses(evidence):
-        if status.state == "applied" or status.distribution in damaged:
+        if status.state == "applied" or status.distribution in damaged or status.id in withdrawn:
             continue
         if status.id in evidence.skipped_patches:
             summary = f"the patch {status.id} is opted out of"
@@ -45,13 +47,24 @@ def patch_causes(evidence: Evidence, damaged: Collection[str]) -> Iterator[Cause
         else:
             summary = f"the patch {status.id} was in {status.distribution} and is gone: reverted, or lost to a reinstall"
             finding = Finding("patch-missing", "error", summary, (status.detail,), evidence.install_command)
-            yield Cause(finding, Remedy(from_lock=True), partial(_shows_defect, evidence, status.id))
+            symptom = next((p.symptom for p in evidence.catalog.patches if p.id == status.id), "")
+            yield Cause(finding, Remedy(from_lock=True), partial(_shows, symptom))
 
 
-def _shows_defect(evidence: Evidence, patch_id: str, failure: Outcome) -> bool:
-    return any(
-        p.id == patch_id and p.symptom and p.symptom in text_of(failure) for p in evidence.catalog.patches
-    )
+def _withdrawn_causes(evidence: Evidence) -> Iterator[tuple[str, Cause]]:
+    for survey in evidence.surveys:
+        for patch in survey.patches:
+            if survey.holds_withdrawn(patch.id):
+                summary = (
+                    f"{survey.distribution} holds an earlier form of the patch {patch.id}, which does harm"
+                )
+                fix = evidence.install_command if evidence.receipt else evidence.patch_command(patch.id)
+                finding = Finding("patch-withdrawn", "warning", summary, (patch.withdrawn_harm,), fix)
+                yield patch.id, Cause(finding, explains=partial(_shows, patch.withdrawn_symptom))
+
+
+def _shows(symptom: str, failure: Outcome) -> bool:
+    return bool(symptom) and symptom in text_of(failure)
 
 
 def dropped_patches(earlier: Receipt | None, inventory: Inventory, catalog: Catalog) -> Iterator[Finding]:
