@@ -7,7 +7,7 @@ import pytest
 
 from support.commands import CHECKOUT, gpuenv_json, run
 from support.frameworks import LAB_PYTHON, add_in_lab, lock_of, slices_of
-from support.lab import LAB, lab_fixture  # noqa: F401
+from support.lab import LAB, lab_fixture, simulate  # noqa: F401
 from support.wheels import write
 
 pytestmark = pytest.mark.rocm_lab
@@ -88,10 +88,14 @@ def test_the_gpu_backend_is_built_afresh_and_traced_on_the_standin_device(lab, r
     # GT4Py could neither read nor write a cache here.
     stale = write(tmp_path / "cache/.gt4py_cache", "not a folder")
     environ = {"GT4PY_BUILD_CACHE_DIR": stale.parent, "GT4PY_BUILD_CACHE_LIFETIME": "persistent", "CXX": None}
+    lab("patch", "revert", "hip-profiler-start", "--venv", rocm)
     result = lab("check", "--venv", rocm, "--timeout=800", standins=["device"], env=environ, code=1)
-    assert result.errors == ["wrong-values", "framework-wrong-values"]
+    lab("patch", "apply", "--venv", rocm)
+    assert result.errors == ["patch-missing", "wrong-values", "framework-wrong-values"]
     assert re.fullmatch(r"wrong values \(.*\) from gtfn_gpu", result.detail("gt4py"))
-    assert "hipErrorNotSupported" in result.finding("gt4py-profiler-start")["evidence"][0]
+    refused = result.finding("gt4py-profiler-start")
+    assert "hipErrorNotSupported" in refused["evidence"][0]
+    assert "patch apply hip-profiler-start" in refused["fix"]
 
     spans = result.report["profiles"][-1]["spans"]
     kernel = next(span for span in spans if span["kind"] == "kernel")
@@ -99,3 +103,12 @@ def test_the_gpu_backend_is_built_afresh_and_traced_on_the_standin_device(lab, r
     compiled = spans[kernel["parent"]]
     assert compiled["name"].startswith(f"{PROGRAM}<")
     assert spans[compiled["parent"]]["name"] == PROGRAM
+
+
+def test_profile_calls_starts_on_a_device_once_it_is_patched(lab, rocm, tmp_path):
+    program = "from gt4py.next.instrumentation import gpu_profiler\nwith gpu_profiler.profile_calls(): pass"
+    script = write(tmp_path / "program.py", program)
+    lab("patch", "revert", "hip-profiler-start", "--venv", rocm)
+    assert "hipErrorNotSupported" in simulate(rocm, script, code=1).err
+    lab("patch", "apply", "--venv", rocm)
+    simulate(rocm, script)

@@ -31,7 +31,7 @@ REPORTS = [
     ("The mask must be a 64-bit integer", "known-defect", "hip-warp-sync"),
     ("the ROCTX collector did not receive the coloured range", "known-defect", "roctx-coloured-ranges"),
     ('error: incomplete type "__nv_fp8_e8m0" is not allowed', "known-defect", "cuda-header-skew"),
-    ("fatal error: 'stddef.h' file not found", "headers-missing", "stddef.h"),
+    ("fatal error: 'hip/hip_fp16.h' file not found", "headers-missing", "hip_fp16.h"),
     (
         "ImportError: librocsolver.so.0: cannot open shared object file",
         "missing-library",
@@ -75,6 +75,12 @@ def dressed(text, dressings, width):
 
 def explained(text):
     return explain_log([clean(text)], CATALOG)
+
+
+def test_a_missing_stddef_h_is_a_known_defect_or_else_missing_headers():
+    defect, headers = explained("fatal error: 'stddef.h' file not found")
+    assert (defect.id, headers.id) == ("known-defect", "headers-missing")
+    assert "hip-clang-headers" in defect.fix
 
 
 @pytest.mark.parametrize(("text", "cause", "words"), REPORTS)

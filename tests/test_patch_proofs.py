@@ -14,12 +14,21 @@ from gpuenv.catalog import SHIPPED, load_catalog
 from gpuenv.patching.state import build, recognise, sha256
 from gpuenv.vendors import target_of_distribution
 from support.commands import UV, gpuenv_json, require_wheel, run, site_of
-from support.lab import LAB, lab_fixture  # noqa: F401
+from support.lab import LAB, LAYOUTS, lab_fixture, simulate  # noqa: F401
 from support.published import NoRanges, linux_wheels, read_members
 
 CATALOG = load_catalog()
 ROCM = "cupy-rocm-7-0"
 LAST_RELEASE = {"cupy-cuda11x": Version("13.6.0")}
+# Without the one of these that is for its release, no kernel compiles in some layout.
+HEADER_PATCHES = ("hip-clang-headers", "hip-initializer-list")
+# What else a reproducer needs before it can reach its values.
+ALSO_NEEDS = {
+    "hip-delaunay-null": ["hip-warp-sync"],
+    "hip-special-complex": ["hip-special-host-only"],
+}
+# Here hipRTC has no copy of the headers, so the one that the reproducer gives hipcc is the only one.
+HEALTHY_WITHOUT = {("hip-initializer-list", "single")}
 
 
 def named_by(patch):
@@ -88,43 +97,70 @@ def environment(tmp_path_factory):
         pip_install = (*uv, "pip", "install", "--python", venv, f"{distribution}=={release}")
         # Together, the releases would take 7 GB of uv's cache.
         run(*pip_install, "--no-deps", "--no-cache")
-        run(*pip_install, *recipe.requires)
+        run(*pip_install, *recipe.requires, *(["scipy==1.16.3"] if distribution == ROCM else []))
         return venv
 
     yield install
     shutil.rmtree(venv)
 
 
-def reproduce(patch, distribution, venv, tmp_path, code):
-    lab = (*LAB, "--standin-device", "--standin-roctracer") if distribution == ROCM else ()
-    script = SHIPPED / "patches" / patch.id / "reproduce.py"
-    return run(*lab, venv / "bin/python", script, env={"CUPY_CACHE_DIR": tmp_path / "kernels"}, code=code)
+def reproduce(patch, distribution, venv, tmp_path):
+    """The reproducer's result in each layout. CUDA has one."""
+    script, options = SHIPPED / "patches" / patch.id / "reproduce.py", {"code": None}
+    options["env"] = {"CUPY_CACHE_DIR": tmp_path / "kernels"}
+    if distribution != ROCM:
+        return {"wheels": run(venv / "bin/python", script, **options)}
+    return {layout: simulate(venv, script, layout=layout, **options) for layout in LAYOUTS}
+
+
+def failures(results):
+    return {layout: result.err for layout, result in results.items() if result.code}
+
+
+@pytest.fixture
+def change(request, distribution, release, patch, environment):
+    """Runs `gpuenv patch`, with the other patches that the reproducer needs in place for the test."""
+    venv = environment(distribution, release)
+    gpuenv = request.getfixturevalue("lab") if distribution == ROCM else gpuenv_json
+    wanted = {*HEADER_PATCHES, *ALSO_NEEDS.get(patch.id, ())} - {patch.id}
+    others = [
+        other.id for other in CATALOG.patches if other.id in wanted and other.names(distribution, release)
+    ]
+
+    def command(*arguments):
+        return gpuenv("patch", *arguments, "--venv", venv)
+
+    if others:
+        command("apply", *others)
+    yield command
+    command("revert")
 
 
 @each_patch(named_by)
-def test_the_patch_mends_its_defect_and_reverts(environment, request, tmp_path, distribution, release, patch):
+def test_the_patch_mends_its_defect_and_reverts(environment, change, tmp_path, distribution, release, patch):
     venv = environment(distribution, release)
     site, files = site_of(venv), patch.files_for(distribution, release)
     touched = [*(site / file.path for file in files), next(site.glob("cupy*.dist-info/RECORD"))]
     original = [path.read_bytes() for path in touched]
 
-    error = reproduce(patch, distribution, venv, tmp_path, code=1).err
-    # With no symptom to tell them apart, a crash must not pass for the defect.
-    assert patch.symptom in error if patch.symptom else "Traceback" not in error, error
+    for layout, result in reproduce(patch, distribution, venv, tmp_path).items():
+        if (patch.id, layout) in HEALTHY_WITHOUT:
+            assert result.code == 0, result.err
+        else:
+            assert result.code == 1, (layout, result.err)
+            # With no symptom to tell them apart, a crash must not pass for the defect.
+            assert patch.symptom in result.err if patch.symptom else "Traceback" not in result.err, result.err
 
-    gpuenv = request.getfixturevalue("lab") if distribution == ROCM else gpuenv_json
-    try:
-        assert gpuenv("patch", "apply", patch.id, "--venv", venv).patches == {patch.id: "applied"}
-        assert [sha256((site / file.path).read_bytes()) for file in files] == [file.after for file in files]
-        reproduce(patch, distribution, venv, tmp_path, code=0)
-    finally:
-        gpuenv("patch", "revert", patch.id, "--venv", venv)
+    assert change("apply", patch.id).patches == {patch.id: "applied"}
+    assert failures(reproduce(patch, distribution, venv, tmp_path)) == {}
+    change("revert", patch.id)
     assert [path.read_bytes() for path in touched] == original
 
 
 @each_patch(fixed_releases)
+@pytest.mark.usefixtures("change")
 def test_the_fixed_release_needs_no_patch(environment, tmp_path, distribution, release, patch):
-    reproduce(patch, distribution, environment(distribution, release), tmp_path, code=0)
+    assert failures(reproduce(patch, distribution, environment(distribution, release), tmp_path)) == {}
 
 
 def published_files(url, paths):
@@ -154,5 +190,7 @@ def test_every_subset_of_a_files_patches_builds(distribution, release):
             content = build(recognise(pristine, changes), changes, subset)
             known = recognise(content, changes)
             assert (known.applied, known.pristine) == (set(subset), pristine)
+            if len(subset) == 1:
+                assert sha256(content) == changes[subset[0]].after
             if path.endswith(".py"):
                 ast.parse(content, path, feature_version=(3, 10))

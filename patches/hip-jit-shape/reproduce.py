@@ -1,14 +1,21 @@
-"""Exits 0 when a jit kernel can unpack a matrix's shape. Needs a GPU, or the tests' stand-in device."""
+"""Exits 0 when a jit kernel unpacks a matrix's shape and strides. Needs a GPU, or the tests' simulated device."""
 
 import cupy
+import numpy
 from cupyx import jit
 
 
 @jit.rawkernel()
-def corner(x):
+def describe(x, out):
     rows, columns = x.shape
     strides = x.strides
-    x[rows - 1, columns - 1] = strides[0] + x[0][x.shape[1] - 1]
+    out[0] = rows
+    out[1] = columns
+    out[2] = strides[0]
+    out[3] = strides[1]
+    out[4] = x[0][x.shape[1] - 1]
 
 
-corner((1,), (1,), (cupy.zeros((3, 5)),))
+matrix, out = numpy.arange(15).reshape(3, 5), cupy.empty(5, dtype="int64")
+describe((1,), (1,), (cupy.asarray(matrix), out))
+numpy.testing.assert_array_equal(out.get(), [*matrix.shape, *matrix.strides, matrix[0, -1]])

@@ -12,7 +12,11 @@ from gpuenv.rules.tracing import explain_trace, require_command
 from gpuenv.text import last_lines
 from gpuenv.vendors import CUDA13
 
-_COLOUR_PATCH = "roctx-coloured-ranges"
+_COLOUR_PATCH, _START_PATCH = "roctx-coloured-ranges", "hip-profiler-start"
+_WITHOUT_START = (
+    "the ranges do not need it; before profile_calls(), run:\n"
+    "import contextlib; from gt4py.next.instrumentation import gpu_profiler; gpu_profiler.profile = contextlib.nullcontext"
+)
 # Any other missing attribute could as well mean a NumPy that is too old.
 _NUMPY_TOO_NEW = re.compile(r"module 'numpy' has no attribute 'row_stack'|needs NumPy [\d.]+ or less")
 
@@ -52,7 +56,7 @@ def _other_failure(evidence: Evidence, outcome: Outcome) -> Finding:
 
 def _gt4py(evidence: Evidence, outcome: Outcome) -> Iterator[Finding]:
     seen, detail = outcome.seen, outcome.check.detail
-    if outcome.trace_error and outcome.trace_error.cause == "range-lost" and _needs_colour_patch(evidence):
+    if outcome.trace_error and outcome.trace_error.cause == "range-lost" and _needs(evidence, _COLOUR_PATCH):
         yield Finding(
             "gt4py-ranges-lost",
             "error",
@@ -83,8 +87,7 @@ def _gt4py(evidence: Evidence, outcome: Outcome) -> Iterator[Finding]:
             "warning",
             "profile_calls() raises on this GPU, because the driver does not implement the profiler start",
             (seen["start_refused"],),
-            "the ranges do not need it; before profile_calls(), run:\n"
-            "import contextlib; from gt4py.next.instrumentation import gpu_profiler; gpu_profiler.profile = contextlib.nullcontext",
+            evidence.patch_command(_START_PATCH) if _needs(evidence, _START_PATCH) else _WITHOUT_START,
         )
     if outcome.failed and seen.get("stage") == "building the program" and "CalledProcessError" in detail:
         yield _gt4py_build_failure(evidence, outcome)
@@ -118,9 +121,9 @@ def _gt4py_build_failure(evidence: Evidence, outcome: Outcome) -> Finding:
     return Finding("gt4py-build-failed", "error", summary, last_lines(outcome.log), fix)
 
 
-def _needs_colour_patch(evidence: Evidence) -> bool:
+def _needs(evidence: Evidence, patch_id: str) -> bool:
     return any(
-        patch.id == _COLOUR_PATCH and survey.status(patch).state == "needed"
+        patch.id == patch_id and survey.status(patch).state == "needed"
         for survey in evidence.surveys
         for patch in survey.patches
     )
