@@ -1,9 +1,10 @@
 import codecs
+import re
 import tomllib
 
 import pytest
 
-from support.commands import UV, gpuenv_json, rewrite, run, site_of
+from support.commands import UV, gpuenv, gpuenv_json, rewrite, run, site_of
 from support.sandbox import pyproject
 from support.wheels import make_wheel, write, write_patch
 
@@ -171,6 +172,24 @@ def test_an_advisory_is_shown_with_the_first_fixed_release(sandbox):
         assert "upgrade to 1.1" in finding["fix"]
     sandbox.lock(make_wheel("alpha", "1.1"))
     assert sandbox.install().findings("advisory") == []
+
+
+def test_minor_advisories_fold_into_one_line_except_in_json(sandbox):
+    for name, severity in (("slow", "info"), ("ugly", "info"), ("lossy", "warning")):
+        affects = '[[affects]]\ndistributions = ["alpha"]\nversions = ["1.0"]\n'
+        advisory = f'schema = 1\nsummary = "It is {name}"\nseverity = "{severity}"\n{affects}'
+        write(sandbox.catalog / f"patches/{name}/advisory.toml", advisory)
+    sandbox.lock(ALPHA)
+    assert len(sandbox.install().findings("advisory")) == 3
+
+    def shown(*options):
+        return gpuenv(*sandbox.install_arguments(), *options, env=sandbox.env).out
+
+    assert re.findall("It is .*|info: .*", shown()) == [
+        "It is lossy (lossy)",
+        "info: 2 minor known defects not shown; add --advisories to this command for the list",
+    ]
+    assert re.findall(r"It is (\w+)", shown("--advisories")) == ["lossy", "slow", "ugly"]
 
 
 def test_a_patch_is_amended_and_never_lost_by_accident(sandbox, copy):

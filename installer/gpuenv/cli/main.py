@@ -70,6 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     options = vars(build_parser().parse_args(arguments))
     as_json, quiet, verbosity = (options.pop(name, 0) for name in ("json", "quiet", "verbose"))
+    all_advisories = options.pop("advisories", False)
     if "shell" in options:
         print(_load(options["workflow"])(options["shell"]))
         return 0
@@ -91,6 +92,8 @@ def _run(arguments: list[str]) -> int:
         progress.close()
     if as_json:
         _print_json(result)
+    elif isinstance(result, Report) and not (all_advisories or "markdown" in view):
+        _print_text(views.fold_minor_advisories(result), view, quiet=quiet)
     else:
         _print_text(result, view, quiet=quiet)
     return result.exit_code

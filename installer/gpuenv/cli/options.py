@@ -164,3 +164,8 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
         help="show each child command and its output; twice, also time each step and command",
     )
     output.add_argument("-q", "--quiet", action="store_true", help="print only errors and the last line")
+    output.add_argument(
+        "--advisories",
+        action="store_true",
+        help="list the minor known defects, which are otherwise only counted",
+    )

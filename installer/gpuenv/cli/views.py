@@ -1,6 +1,7 @@
 """Turns results into lines for a person."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gpuenv.cli.profile_view import profile_lines
 from gpuenv.cli.terminal import Line, headline_lines
@@ -109,6 +110,16 @@ def finding_lines(findings: Iterable[Finding]) -> Iterator[Line]:
         yield from (((f"  {fact}", "dim"),) for fact in finding.evidence)
         for number, line in enumerate(finding.fix.splitlines()):
             yield ("  fix: " if number == 0 else " " * 7, "bold"), line
+
+
+def fold_minor_advisories(report: Report) -> Report:
+    """Most users meet none of these defects, and should not have to read about them after every run."""
+    minor = [finding for finding in report.findings if (finding.id, finding.severity) == ("advisory", "info")]
+    if not minor:
+        return report
+    summary = f"{counted(len(minor), 'minor known defect')} not shown; add --advisories to this command for the list"
+    others = (finding for finding in report.findings if finding not in minor)
+    return replace(report, findings=(*others, Finding("advisory", "info", summary)))
 
 
 def detection_lines(detection: Detection) -> Iterator[Line]:
