@@ -182,10 +182,14 @@ print(smoke.difference(out, kernels.laplacian(field)))"""
     assert (before[:12], after) == ("wrong values", "None")
 
 
-COLLECT = """import json, sys
+COLLECT = """import ctypes, json, signal, sys
+signal.alarm(60)
 from gpuenv.probes.cupti import CuptiCollector
 collector = CuptiCollector(sys.argv[1])
 collector.start()
+for _ in range(int(sys.argv[2])):
+    # PyDLL keeps the interpreter's lock during the call, as some of CuPy's and GT4Py's calls do.
+    ctypes.PyDLL(sys.argv[1]).standin_driver_call()
 collector.stop()
 print(json.dumps(collector.summary()))"""
 
@@ -218,9 +222,11 @@ def test_cupti_records_as_nvidias_headers_lay_them_out(real_venv, tmp_path, targ
         f"-Wl,-rpath,{cupti.parent}",
     ]
     feed = build_library("cupti_feed.c", tmp_path / "feed.so", *options)
-    summary = json.loads(in_venv(venv, COLLECT, feed).out)
+    summary = json.loads(in_venv(venv, COLLECT, feed, 0).out)
     events = (Event(kind="range", name="range", start=100, end=900), kernel(200, 300, "gpuenv_stencil"))
     assert Capture.from_probe(summary) == Capture(events=events, dropped=3)
+    while_the_main_thread_waits = json.loads(in_venv(venv, COLLECT, feed, 2).out)
+    assert Capture.from_probe(while_the_main_thread_waits).events == (events[0], *[events[1]] * 3)
 
     def cause_under(library, **variables):
         def probe(name, arguments, wrapper):

@@ -71,8 +71,13 @@ def run_probe(
 
 def _failure(finished: process.Finished, seen: dict[str, Any], timeout: float) -> str | None:
     stage = f" while {seen['stage']}" if "stage" in seen else ""
+    if finished.timed_out and seen.get("finished"):
+        return f"the probe did its work, and its process had not ended after {timeout:g} s"
     if finished.timed_out:
-        return f"no answer after {timeout:g} s{stage}"
+        # A profiler's launcher can lie between gpuenv and the probe's own Python.
+        programs = dict.fromkeys(name for name in finished.still_running if not name.startswith("python"))
+        waiting = f", waiting for {', '.join(programs)}" if programs else ""
+        return f"no answer after {timeout:g} s{stage}{waiting}"
     if "exception" in seen:
         return redact(seen["exception"])
     if finished.returncode < 0:

@@ -37,6 +37,9 @@ class Finished:
     stdout: str
     stderr: str  # the end of it, with credentials removed
     timed_out: bool
+    still_running: tuple[
+        str, ...
+    ] = ()  # at the time limit: the programs that it had started, outermost first
 
 
 def run(
@@ -81,6 +84,7 @@ def run(
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(None if timeout is None else max(0.0, deadline - time.monotonic()))
             timed_out = child.returncode is None
+            still_running = tuple(_descendants(child.pid)) if timed_out else ()
         finally:
             _end(child)
             if verbose:
@@ -89,7 +93,13 @@ def run(
         stdout.seek(0)
         output = stdout.read(MAX_FILE_BYTES).decode(errors="replace")
     returncode = -signal.SIGKILL if child.returncode is None else child.returncode
-    return Finished(returncode=returncode, stdout=output, stderr="\n".join(lines), timed_out=timed_out)
+    return Finished(
+        returncode=returncode,
+        stdout=output,
+        stderr="\n".join(lines),
+        timed_out=timed_out,
+        still_running=still_running,
+    )
 
 
 def in_parallel(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
@@ -106,6 +116,19 @@ def in_parallel(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
                     _kill_group(group)
                 time.sleep(0.01)
             raise
+
+
+def _descendants(ancestor: int) -> Iterator[str]:
+    children: dict[int, list[tuple[int, str]]] = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            # PID (NAME) STATE PARENT ..., where the name may hold anything.
+            name, _, rest = stat.read_text(errors="replace").partition("(")[2].rpartition(")")
+            children.setdefault(int(rest.split()[1]), []).append((int(stat.parent.name), name))
+    generation = children.get(ancestor, [])
+    while generation:
+        yield from (name for _, name in generation)
+        generation = [child for pid, _ in generation for child in children.pop(pid, [])]
 
 
 def _die_with_parent() -> None:

@@ -3,6 +3,7 @@
  * With STANDIN_SUBSCRIBE set, cuptiSubscribe answers as it does when another profiler is attached. */
 #include <cupti_activity.h>
 #include <cupti_callbacks.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,7 +29,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc a, C
 #define APPEND(record) \
     if (enabled[record.kind]) { memcpy(buffer + used, &record, sizeof record); used += sizeof record; }
 
-CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+static void *deliver_records(void *unused) {
     CUpti_ActivityMarker2 start = {CUPTI_ACTIVITY_KIND_MARKER, CUPTI_ACTIVITY_FLAG_MARKER_START, .timestamp = 100, .id = 7, .name = "range"};
     CUpti_ActivityMarker2 end = {CUPTI_ACTIVITY_KIND_MARKER, CUPTI_ACTIVITY_FLAG_MARKER_END, .timestamp = 900, .id = 7};
     KERNEL_RECORD kernel = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .start = 200, .end = 300, .name = "gpuenv_stencil"};
@@ -37,5 +38,17 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     request(&buffer, &size, &limit);
     APPEND(start) APPEND(kernel) APPEND(end)
     complete(NULL, 0, buffer, size, used);
+    return NULL;
+}
+
+/* Like a call into the driver that waits while CUPTI's own thread delivers a buffer. */
+void standin_driver_call(void) {
+    pthread_t worker;
+    pthread_create(&worker, NULL, deliver_records, NULL);
+    pthread_join(worker, NULL);
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+    standin_driver_call();
     return 0;
 }

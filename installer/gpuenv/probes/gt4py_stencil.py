@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from .cupti import CuptiCollector
 from .launch import one_line
 from .range_collectors import RangeCollector, collect_nvtx, collect_roctx
 from .smoke import difference
+from .unprofiled import start_children_unprofiled
 
 CALLS = 3
 OUTER_RANGE = "gpuenv-gt4py"
@@ -24,6 +24,7 @@ _PROFILER = "gt4py.next.instrumentation.gpu_profiler"
 def observe(ranges: str | None, compiler: str | None, cupti: str | None = None) -> Iterator[dict[str, Any]]:
     """`ranges` names the in-process collector, if any. With a `compiler`, the program runs on the GPU."""
     _build_afresh(compiler)
+    start_children_unprofiled()
     # GridTools looks for HIP only when the C++ compiler is a Clang.
     if compiler and os.path.basename(compiler) == "hipcc" and not os.environ.get("CXX"):
         os.environ["CXX"] = compiler
@@ -53,6 +54,7 @@ def observe(ranges: str | None, compiler: str | None, cupti: str | None = None) 
     }
     yield from _call_program(profiler, on_gpu=compiler is not None)
     if isinstance(collector, CuptiCollector):
+        yield {"stage": "collecting CUPTI's records"}
         collector.stop()
     if collector:
         yield collector.summary()
@@ -71,10 +73,6 @@ def _build_afresh(compiler: str | None) -> None:
         PATH=os.pathsep.join(filter(None, folders)),
     )
     os.environ.pop("GT4PY_DUMP_METRICS_AT_EXIT", None)
-    # rocprofv3 is in this process by now, and has nothing to record in the compilers.
-    if preloaded := os.environ.get("LD_PRELOAD"):
-        kept = [library for library in re.split("[: ]", preloaded) if "rocprofiler" not in library]
-        os.environ["LD_PRELOAD"] = ":".join(kept)
 
 
 def _start_collector(ranges: str | None, cupti: str | None) -> CuptiCollector | RangeCollector | None:
@@ -123,7 +121,7 @@ def _call_program(profiler: Any, *, on_gpu: bool) -> Iterator[dict[str, Any]]:
 
 
 def _profiler_start_refusal(profiler: Any) -> str | None:
-    """HIP 7.2 answers hipProfilerStart with an error on every GPU."""
+    """HIP refuses hipProfilerStart on every GPU; see the patch hip-profiler-start."""
     try:
         with profiler.profile():
             return None

@@ -5,9 +5,11 @@ from typing import Any
 
 from . import kernels, timing
 from .cupti import CuptiCollector
+from .unprofiled import start_children_unprofiled
 
 
 def observe(name: str, cupti: str | None) -> Iterator[dict[str, Any]]:
+    start_children_unprofiled()
     yield {"stage": "starting the collector"}
     collector = CuptiCollector(cupti) if cupti else None
     if collector:
@@ -24,5 +26,6 @@ def observe(name: str, cupti: str | None) -> Iterator[dict[str, Any]]:
     with timing.range_around_kernels(name):
         stencil()
     if collector:
+        yield {"stage": "collecting CUPTI's records"}
         collector.stop()
         yield collector.summary()

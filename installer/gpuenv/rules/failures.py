@@ -132,6 +132,9 @@ def _time_limit(case: Case, failure: Outcome) -> Cause | None:
     if not failure.timed_out:
         return None
     fix = "if this machine or its file system is merely slow, raise --timeout"
+    if failure.check.id == "trace":
+        rest = case.evidence.command("check", "--level", "compile")
+        fix += f"\nif not, the profiler or the driver hangs here; to check the rest: {rest}"
     summary = f"{failure.check.id} hung, and was stopped"
     return Cause(Finding("probe-timeout", "error", summary, _raw(failure), fix))
 
