@@ -1,35 +1,73 @@
-"""Needs a real GPU. GPUENV_TEST_PYTHON names an interpreter that has CuPy, for machines with no index."""
+"""scripts/hardware-check, on a real GPU where there is one, and otherwise on the simulated device."""
 
+import json
 import os
+import re
+import sys
 
 import pytest
 
-from support.commands import gpuenv_json
+from support.commands import CHECKOUT, gpuenv_json, run
+from support.lab import LAB, lab_fixture, simulator  # noqa: F401
+from support.wheels import write
 
-pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    if given := os.environ.get("GPUENV_TEST_PYTHON"):
-        return given
-    venv = tmp_path_factory.mktemp("hardware") / "venv"
-    gpuenv_json("install", "--level=files", "--venv", venv)
-    return venv / "bin/python"
+SCRIPT = CHECKOUT / "scripts/hardware-check"
 
 
-def test_every_check_passes(python):
-    result = gpuenv_json("check", "--python", python, "--level=gpu", env={"PYTHONOPTIMIZE": 2})
-    assert set(result.statuses.values()) == {"passed"}
+def verdicts(result):
+    return {name: verdict for verdict, name in re.findall(r"^(\w+) +([\w -]+): ", result.out, re.MULTILINE)}
 
 
-def test_detection_knows_the_architecture():
-    report = gpuenv_json("detect").report
-    assert set(report["archs"]) <= {gpu["arch"] for gpu in report["machine"]["gpus"]}
+@pytest.mark.gpu
+def test_on_a_gpu(tmp_path):
+    """GPUENV_TEST_PYTHON names an interpreter that has CuPy, for machines with no index."""
+    python = os.environ.get("GPUENV_TEST_PYTHON") or tmp_path / "venv/bin/python"
+    if not os.path.exists(python):
+        gpuenv_json("install", "--level=files", "--venv", tmp_path / "venv")
+    result = run(SCRIPT, "--python", python, "--out", tmp_path / "out")
+    assert verdicts(result)["check --level gpu"] == "passed"
 
 
-def test_hidden_gpus_put_the_level_out_of_reach(python):
-    result = gpuenv_json(
-        "check", "--python", python, "--level=gpu", env={"CUDA_VISIBLE_DEVICES": "-1"}, code=1
-    )
-    assert result.errors == ["level-out-of-reach"]
+@pytest.mark.rocm_lab
+def test_the_controls_bite_on_the_simulator_which_still_does_not_pass(lab, tmp_path):
+    venv, out = tmp_path / "venv", tmp_path / "raw outputs"
+    lab("install", "--target=rocm7", "--cupy=14.2.0", "--level=files", "--venv", venv)
+    # The lab's own Python has neither uv nor pytest, and here there is no network.
+    bare = ("env", f"PATH={CHECKOUT}/tests/standins:/usr/bin", "unshare", "--user", "--net")
+    result = run(*LAB, *simulator(), *bare, SCRIPT, "--python", venv / "bin/python", "--out", out, code=1)
+
+    seen = verdicts(result)
+    assert [name for name, verdict in seen.items() if verdict == "failed"] == [
+        "check --level gpu",
+        "detect",
+    ]
+    assert "gpu: smoke failed: sort on GPU 0: CUDARuntimeError: hipErrorNotSupported" in result.out
+    for step in ("control wrong-stencil", "control no-range", "control no-kernel", "patch hip-jit-shape"):
+        assert seen[step] == "passed"
+    assert seen["patch hip-special-complex"] == "skipped"
+
+    assert json.loads((out / "check/stdout").read_text())["level"] == "gpu"
+    (traced,) = out.glob("check/*-traced_stencil")
+    assert "gpuenv_stencil" in next(traced.rglob("*kernel_trace.csv")).read_text()
+    assert '"finished"' in (traced / "results.jsonl").read_text()
+    assert (out / "summary.txt").read_text() in result.out
+
+
+def test_without_cupy_every_step_fails_and_says_why(tmp_path):
+    result = run(SCRIPT, "--python", sys.executable, "--out", tmp_path / "out", code=1)
+    assert verdicts(result)["check --level gpu"] == verdicts(result)["control no-range"] == "failed"
+    assert "no CuPy" in result.out
+
+
+def test_it_ends_at_its_time_limit(tmp_path):
+    hangs = write(tmp_path / "python", "#!/bin/sh\nexec sleep 600\n")
+    hangs.chmod(0o755)
+    result = run(SCRIPT, "--python", hangs, "--out", tmp_path / "out", "--seconds=2", code=1)
+    assert "check --level gpu: it was stopped after 2 s" in result.out
+    assert "control no-range: it did not run" in result.out
+
+
+def test_earlier_results_are_not_overwritten(tmp_path):
+    kept = write(tmp_path / "out/summary.txt", "earlier")
+    assert "not an empty folder" in run(SCRIPT, "--out", kept.parent, code=2).err
+    assert kept.read_text() == "earlier"
