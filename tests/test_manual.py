@@ -21,8 +21,8 @@ ELSEWHERE = {
     "scripts/bootstrap.sh": "test_packaging.py",
     "scripts/test.sh": "test_manual.py",
     "scripts/rocm-lab ": "test_rocm.py",
-    "python3 scripts/sweep ": "test_sweep.py",
-    "GPUENV_REQUIRE=gpu ": "test_hardware.py",
+    ".tools/bin/python scripts/sweep": "test_sweep.py",
+    "scripts/hardware-check ": "test_hardware.py",
 }
 # No GPU is visible, a log always shows a failure, and python3 has no CuPy.
 FAIL_HERE = ("--level gpu", "--log ", "--python python3")

@@ -1,67 +1,148 @@
-"""The sweep, narrowed, against real ROCm in the lab."""
+"""The no-harm gate: a seeded sample of it, and proof that it can fail."""
 
+import json
 import sys
 
 import pytest
 
-from support.commands import CHECKOUT, run
+from gpuenv.catalog import load_catalog
+from support.commands import CHECKOUT, gpuenv_json, require_wheel, run, site_of
+from support.lab import LAYOUTS
+from support.wheels import write
+from support.withdrawn import COMPILER, write_withdrawn_patch
 
-pytestmark = pytest.mark.rocm_lab
-SWEEP = (sys.executable, CHECKOUT / "scripts/sweep")
+SWEEP = (sys.executable, CHECKOUT / "scripts/sweep", "--jobs=1")
 MASK = "The mask must be a 64-bit integer"
+# The withdrawn form of hip-initializer-list broke these.
+ONCE_HARMED = ("special.digamma", "special.ellipkinc", "special.sici", "core.placement_new")
 
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     cache = tmp_path_factory.mktemp("sweep")
 
-    def rows(release, *arguments):
-        """For each name in a first cell, the rest of the first row that has it."""
-        out = run(*SWEEP, "--cache", cache, "--release", release, *arguments).out
-        cells = [line[2:-2].split(" | ") for line in out.splitlines() if line.startswith("| ")]
-        return {name: rest for first, *rest in reversed(cells) for name in first.split(", ")}
+    def comparisons(*arguments, code=0):
+        """What it printed, and its comparisons by release and layout."""
+        result = run(*SWEEP, "--cache", cache, "--json", cache / "results.json", *arguments, code=code)
+        (part,) = json.loads((cache / "results.json").read_text()).values()
+        return result.out, {(found["release"], found["layout"]): found for found in part}
 
-    return rows
-
-
-def test_it_finds_the_known_defects(sweep):
-    calls = ("reductions.cumsum", "spatial.delaunay", "sparse.columns", "core.byteswap", "core.fft")
-    rows = sweep("14.0.1", *(f"--call={name}" for name in calls))
-    assert MASK in rows["reductions.cumsum"][0]
-    assert rows["reductions.cumsum"][1] == "mended"
-    assert MASK in rows["sparse.columns"][0]
-    assert "undeclared identifier 'NULL'" in rows["spatial.delaunay"][0]
-    assert rows["core.fft"][0].startswith("missing library")
-    # The method arrives in 14.1.0.
-    assert "has no attribute 'byteswap'" in rows["core.byteswap"][0]
+    return comparisons
 
 
-def test_it_finds_byteswap_where_it_exists(sweep):
-    rows = sweep("14.1.1", "--call=core.byteswap")
-    assert rows["core.byteswap"] == ["`'cuda/std/bit' file not found`", "mended"]
+def kinds(outcomes):
+    return {name: outcome["kind"] for name, outcome in outcomes.items()}
 
 
-def test_it_survives_a_crash_and_a_hang_and_counts_them_apart(sweep, tmp_path):
-    calls = tmp_path / "calls.toml"
-    calls.write_text("""
+def only(*calls):
+    return [f"--call={name}" for name in calls]
+
+
+@pytest.fixture
+def pristine(real_venv):
+    """A file of a ROCm release, as its wheel has it."""
+
+    def read(release, path):
+        venv = real_venv("rocm7", "--cupy", release)
+        gpuenv_json("patch", "revert", "--venv", venv)
+        return (site_of(venv) / path).read_bytes()
+
+    return read
+
+
+@pytest.mark.rocm_lab
+def test_a_seeded_sample_of_the_calls_is_unharmed_on_every_release_and_layout(sweep):
+    out, found = sweep("--part=calls", "--sample=6")
+    releases = map(str, load_catalog().releases("cupy-rocm-7-0"))
+    assert found.keys() == {(release, layout) for release in releases for layout in LAYOUTS}
+    for comparison in found.values():
+        assert set(kinds(comparison["patched"]).values()) == {"passed"}
+    assert "No harm" in out
+
+
+@pytest.mark.rocm_lab
+def test_the_calls_that_were_once_harmed_pass_in_every_layout(sweep):
+    _, found = sweep(*only(*ONCE_HARMED), "--release=14.1.0", "--release=14.1.1", "--release=14.2.0")
+    assert len(found) == 9
+    for comparison in found.values():
+        assert kinds(comparison["patched"]) == dict.fromkeys(ONCE_HARMED, "passed")
+    assert set(kinds(found["14.2.0", "spack"]["unpatched"]).values()) == {"does not compile"}
+
+
+@pytest.mark.rocm_lab
+def test_the_withdrawn_patch_fails_the_gate(sweep, pristine, tmp_path):
+    catalog = write_withdrawn_patch(
+        tmp_path / "catalog", "14.2.0", pristine("14.2.0", COMPILER), reworded=True
+    )
+    out, _ = sweep(*only(*ONCE_HARMED), "--release=14.2.0", "--layout=single", "--catalog", catalog, code=1)
+    for name in ONCE_HARMED:
+        assert f"harm: 14.2.0, single: {name}: passed" in out
+
+
+@pytest.mark.rocm_lab
+def test_a_patch_that_changes_a_value_fails_the_gate_and_upstreams_tests(sweep, real_venv, tmp_path):
+    copy, catalog = tmp_path / "copy", tmp_path / "catalog"
+    gpuenv_json(
+        "patch", "edit", "cupy-rocm-7-0", "--into", copy, "--venv", real_venv("rocm7", "--cupy=14.2.0")
+    )
+    special = copy / "cupy/_math/special.py"
+    special.write_text(special.read_text().replace("sinpi(in0) / (M_PI * in0)", "sinpi(in0) / (3 * in0)"))
+    gpuenv_json("patch", "save", copy, "--id=rough-pi", "--catalog", catalog)
+    options = ("--release=14.2.0", "--layout=debian", "--catalog", catalog)
+
+    out, found = sweep(*only("core.sinc", "core.add"), *options, code=1)
+    assert set(kinds(found["14.2.0", "debian"]["patched"]).values()) == {"passed"}
+    assert [line.split(": ")[2] for line in out.splitlines() if line.startswith("harm:")] == ["core.sinc"]
+
+    out, _ = sweep("--test=*/math_tests/test_special.py", *options, code=1)
+    assert "test_sinc: passed without the patches, wrong value with them" in out
+
+
+@pytest.mark.rocm_lab
+def test_it_counts_the_kinds_of_failure_apart_and_survives_them(sweep, tmp_path):
+    calls = """
         [odd]
         crash = "import os; os.abort()"
         hang = "while True: pass"
-        idle = "print('noise')"
-        unknown = "cp.cuda.Stream()"
-        sound = "cp.arange(4)"
-    """)
-    rows = sweep("14.0.1", "--calls", calls, "--timeout=1")
-    counts = dict(zip(rows["release"], rows["14.0.1"], strict=True))
-    assert {kind: count for kind, count in counts.items() if count != "0"} == {
-        "patches": "without",
-        **dict.fromkeys(("compiles", "crash", "hang", "no kernel", "not in the stand-in"), "1"),
+        noisy = "print('noise')"
+        mask = "rand()[mask()]"
+        library = "image() @ image()"
+        precompiled = "cp.random.default_rng(0).random(4)"
+        mistake = "rand().no_such_method()"
+    """
+    options = ("--release=14.0.1", "--layout=debian", "--timeout=3")
+    out, found = sweep("--calls", write(tmp_path / "calls.toml", calls), *options)
+    outcomes = found["14.0.1", "debian"]["unpatched"]
+    assert kinds(outcomes) == {
+        **dict.fromkeys(("odd.crash", "odd.hang", "odd.library", "odd.precompiled"), "not exercised"),
+        "odd.noisy": "passed",
+        "odd.mask": "does not compile",
+        "odd.mistake": "other error",
     }
+    assert [outcomes[name]["detail"] for name in ("odd.crash", "odd.hang")] == [
+        "the process died",
+        "over the time limit",
+    ]
+    assert any(MASK in line and line.endswith("| mended |") for line in out.splitlines())
+
+
+def test_a_seeded_sample_of_cuda_kernels_compiles_to_the_same_binaries(sweep):
+    require_wheel("13.4.0")
+    _, found = sweep("--part=cuda", "--release=13.6.0", "--sample=2")
+    for (_, layout), comparison in found.items():
+        assert set(kinds(comparison["patched"]).values()) == {"passed"}
+        # Unpatched, CuPy 13 does not find NVIDIA's wheels.
+        assert layout == "wheels" or comparison["unpatched"] == comparison["patched"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "code", "words"),
-    [(["--call=typo"], 1, "matches typo"), (["--call=core.*", "--write-docs"], 2, "the whole sweep")],
+    [
+        (["--call=typo"], 1, "matches typo"),
+        (["--release=9.9"], 1, "names 9.9"),
+        (["--call=core.*", "--write-docs"], 2, "the whole sweep"),
+        (["--sample=0"], 2, "above 0"),
+    ],
 )
 def test_it_refuses_what_would_mislead(arguments, code, words):
     assert words in run(*SWEEP, *arguments, code=code).err

@@ -1,25 +1,73 @@
-"""Finds the CuPy calls that do not compile on ROCm, for each release, with and without gpuenv's patches."""
+"""Runs CuPy with and without gpuenv's patches, and fails if anything that worked without them no longer does."""
 
 import argparse
-import fnmatch
+import json
+import os
 import sys
 import tomllib
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
-from runner import CHECKOUT, HERE, Runner, SweepError, user_cache
-from table import render
+import table
+from calls import CALLS, compare_calls, load_calls
+from environments import CHECKOUT, Builder, user_cache
+from nvrtc import compare_cuda
+from outcomes import KINDS, NO_COMPILE, WRONG, Comparison, SweepError
+from runner import Runner
+from upstream import compare_upstream
 
-RELEASES = ("14.0.0", "14.0.1", "14.1.0", "14.1.1", "14.2.0")
+from gpuenv.catalog import load_catalog
+from gpuenv.errors import GpuenvError
+from gpuenv.vendors import ROCM7, TARGETS
+
+PARTS = ("calls", "upstream", "cuda")
+LAYOUTS = ("debian", "single", "spack")
 DOCS = CHECKOUT / "docs/sweep.md"
-BEGIN, END = "<!-- sweep:begin -->", "<!-- sweep:end -->"
+# Tests from each file of CuPy's suite.
+NEWEST_PER_FILE, OLDER_PER_FILE = 5, 1
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError("expected a whole number above 0")
+    return int(text)
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python3 scripts/sweep", description=__doc__)
+    parser = argparse.ArgumentParser(prog=".tools/bin/python scripts/sweep", description=__doc__)
+    add = parser.add_argument_group("what to run; options that name one thing can be repeated").add_argument
+    add(
+        "--part",
+        action="append",
+        choices=PARTS,
+        help="only this part (default: all, or the one that --call or --test implies)",
+    )
+    add("--release", action="append", metavar="VERSION", help="only this CuPy release")
+    add(
+        "--layout",
+        action="append",
+        choices=LAYOUTS,
+        help="only this layout of ROCm (default for upstream: debian)",
+    )
+    add("--call", action="append", metavar="GLOB", help="only these calls, such as 'sparse.*'")
+    add("--calls", type=Path, metavar="FILE", help="another list of calls")
+    add(
+        "--test",
+        action="append",
+        metavar="GLOB",
+        help="only these files of CuPy's tests, such as '*/test_sort.py'",
+    )
+    add("--sample", type=positive, metavar="N", help="N calls, N CUDA kernels, and N tests from each file")
+    add("--seed", type=int, default=1, help="decides every sample (default: 1)")
+    add("--catalog", action="append", type=Path, metavar="DIR", help="also apply this catalog's patches")
+    add(
+        "--checkout",
+        type=Path,
+        metavar="DIR",
+        help="take the tests from this clone of CuPy, and not from the sdist",
+    )
     add = parser.add_argument
-    add("--release", action="append", choices=RELEASES, help="only this release; repeatable")
-    add("--call", action="append", metavar="GLOB", help="only these calls, such as 'sparse.*'; repeatable")
-    add("--calls", type=Path, default=HERE / "calls.toml", metavar="FILE", help="another list of calls")
     add(
         "--cache",
         type=Path,
@@ -29,55 +77,103 @@ def parse_arguments() -> argparse.Namespace:
     )
     add(
         "--timeout",
-        type=float,
+        type=positive,
         default=20,
         metavar="SECONDS",
-        help="for a call, less compiling (default: 20)",
+        help="processor time for a case, less compiling (default: 20)",
     )
-    add("--write-docs", action="store_true", help="rewrite the tables in docs/sweep.md")
-    add("-v", "--verbose", action="store_true", help="show each call's outcome as it comes")
+    add(
+        "--jobs",
+        type=positive,
+        default=os.cpu_count(),
+        metavar="N",
+        help="workers at a time (default: one for each core)",
+    )
+    add("--json", type=Path, metavar="FILE", help="also write every outcome to this file")
+    add("--write-docs", action="store_true", help="rewrite each part's tables in docs/sweep.md")
+    add("-v", "--verbose", action="store_true", help="show each case's outcomes as they come")
     options = parser.parse_args()
-    if options.write_docs and (options.release or options.call or options.calls != HERE / "calls.toml"):
-        parser.error("--write-docs needs the whole sweep")
-    if not options.timeout > 0:
-        parser.error("--timeout must be positive")
+    narrowing = ("release", "layout", "call", "calls", "test", "sample", "catalog")
+    if options.write_docs and (options.seed != 1 or any(getattr(options, name) for name in narrowing)):
+        parser.error("--write-docs needs the whole sweep, or whole parts of it")
+    implied = {"calls": options.call or options.calls, "upstream": options.test}
+    options.part = options.part or [part for part in PARTS if implied.get(part)] or PARTS
     return options
 
 
-def load_calls(path: Path, patterns: list[str]) -> dict[str, str]:
-    calls = {}
-    for section, entries in tomllib.loads(path.read_text()).items():
-        if not isinstance(entries, dict):
-            raise SweepError(f"{path}: {section} is outside a section")
-        for key, code in entries.items():
-            # A typing slip must not pass for a call that could not be exercised.
-            compile(str(code), f"{section}.{key}", "exec")
-            calls[f"{section}.{key}"] = str(code)
-    for pattern in patterns:
-        if not fnmatch.filter(calls, pattern):
-            raise SweepError(f"no call in {path} matches {pattern}")
-    return {name: code for name, code in calls.items() if any(fnmatch.fnmatch(name, p) for p in patterns)}
+def patched_releases(options: argparse.Namespace, distribution: str) -> list[str]:
+    """In ascending order."""
+    patches = load_catalog(options.catalog or ()).patches
+    versions = map(str, sorted({version for patch in patches for version in patch.versions_of(distribution)}))
+    return [version for version in versions if version in (options.release or [version])]
 
 
-def write_docs(tables: str) -> None:
-    before, _, rest = DOCS.read_text().partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise SweepError(f"{DOCS} lacks {BEGIN} and {END}")
-    DOCS.write_text(f"{before}{BEGIN}\n\n{tables}\n\n{END}{after}")
+def compare(part: str, options: argparse.Namespace) -> Iterator[Comparison]:
+    builder = Builder(options.cache.resolve(), [catalog.resolve() for catalog in options.catalog or ()])
+    runner = Runner(seconds=options.timeout, seed=options.seed, jobs=options.jobs, verbose=options.verbose)
+    if part == "calls":
+        calls = load_calls(options.calls or CALLS, options.call or ["*"])
+        for release in patched_releases(options, ROCM7.distribution):
+            yield from compare_calls(
+                builder, runner, release, options.layout or LAYOUTS, calls, options.sample
+            )
+    elif part == "upstream":
+        newest = str(load_catalog().recipes[ROCM7.name].cupy)
+        for release in patched_releases(options, ROCM7.distribution):
+            per_file = options.sample or (NEWEST_PER_FILE if release == newest else OLDER_PER_FILE)
+            layouts, files = options.layout or LAYOUTS[:1], options.test or ["*"]
+            yield from compare_upstream(builder, runner, release, layouts, options.checkout, files, per_file)
+    else:
+        for target in (target for target in TARGETS.values() if target.vendor == "nvidia"):
+            for release in patched_releases(options, target.distribution):
+                yield from compare_cuda(builder, runner, target.name, release, options.sample)
+
+
+def render(part: str, comparisons: list[Comparison]) -> str:
+    tables = [table.counts(comparisons)]
+    if part == "calls":
+        tables += [table.compile_failures(comparisons), table.left_over(comparisons, KINDS[1:])]
+    else:
+        tables.append(table.left_over(comparisons, (WRONG, NO_COMPILE)))
+    return "\n\n".join(tables)
+
+
+def write_docs(part: str, tables: str) -> None:
+    begin, end = f"<!-- {part}:begin -->", f"<!-- {part}:end -->"
+    before, _, rest = DOCS.read_text(encoding="utf-8").partition(begin)
+    if end not in rest:
+        raise SweepError(f"{DOCS} lacks {begin} and {end}")
+    DOCS.write_text(f"{before}{begin}\n\n{tables}\n\n{end}{rest.partition(end)[2]}", encoding="utf-8")
+
+
+def sweep(options: argparse.Namespace) -> list[str]:
+    """Returns the harm that it found."""
+    harms, results = [], {}
+    for part in options.part:
+        if comparisons := list(compare(part, options)):
+            tables = render(part, comparisons)
+            print(f"## {part}\n\n{tables}\n", flush=True)
+            harms += [harm for comparison in comparisons for harm in comparison.harms()]
+            results[part] = list(map(asdict, comparisons))
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=1))
+            if options.write_docs:
+                write_docs(part, tables)
+    if not results:
+        raise SweepError(f"no patch for {' or '.join(options.part)} names {' or '.join(options.release)}")
+    return harms
 
 
 def main() -> None:
-    options = parse_arguments()
     try:
-        calls = load_calls(options.calls, options.call or ["*"])
-        runner = Runner(calls, options.cache.resolve(), options.timeout, options.verbose)
-        tables = render([runner.sweep(release) for release in sorted(set(options.release or RELEASES))])
-        print(tables)
-        if options.write_docs:
-            write_docs(tables)
-    except (SweepError, OSError, SyntaxError, tomllib.TOMLDecodeError) as error:
+        harms = sweep(parse_arguments())
+    except (SweepError, GpuenvError, OSError, SyntaxError, UnicodeError, tomllib.TOMLDecodeError) as error:
         sys.exit(f"sweep: {error}")
+    print(
+        "\n".join(f"harm: {harm}" for harm in harms)
+        or "No harm: what works without the patches works with them."
+    )
+    sys.exit(bool(harms))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The names that calls.toml may use. Inputs are copied from the host, since no kernel computes anything."""
+"""The names that calls.toml may use. Inputs are copied from the host, so that they need no kernel."""
 
 import importlib
 
@@ -20,11 +20,18 @@ class _Submodules:
 cupyx = importlib.import_module("cupyx")
 scipy = _Submodules("cupyx.scipy")
 extras = _Submodules("cupyx")
+# The inputs of the present call, whose values count as part of its result.
+made = []
+
+
+def _on_device(array):
+    made.append(cp.asarray(array))
+    return made[-1]
 
 
 def rand(*shape, dtype="d"):
     """Values from 1 to 9; by default enough of them that CuPy takes its multi-block paths."""
-    return cp.asarray(np.random.default_rng(0).uniform(1, 9, shape or 4096).astype(dtype))
+    return _on_device(np.random.default_rng(len(made)).uniform(1, 9, shape or 4096).astype(dtype))
 
 
 def ints(*shape):
@@ -32,11 +39,11 @@ def ints(*shape):
 
 
 def mask(*shape):
-    return cp.asarray(np.random.default_rng(0).random(shape or 4096) < 0.5)
+    return _on_device(np.random.default_rng(0).random(shape or 4096) < 0.5)
 
 
 def grid(size=64):
-    return cp.asarray(np.linspace(0, 1, size))
+    return _on_device(np.linspace(0, 1, size))
 
 
 def image(dtype="d"):

@@ -1,0 +1,49 @@
+"""The part that makes the ordinary calls of calls.toml on the simulated device."""
+
+import fnmatch
+import random
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from environments import Builder
+from outcomes import Comparison, SweepError
+from runner import Runner, on_simulator
+
+CALLS = Path(__file__).resolve().with_name("calls.toml")
+
+
+def load_calls(path: Path, patterns: Sequence[str]) -> dict[str, str]:
+    calls = {}
+    for section, entries in tomllib.loads(path.read_text(encoding="utf-8-sig")).items():
+        if not isinstance(entries, dict):
+            raise SweepError(f"{path}: {section} is outside a section")
+        for key, code in entries.items():
+            # A typing slip must not pass for a call that could not be exercised.
+            compile(str(code), f"{section}.{key}", "exec")
+            calls[f"{section}.{key}"] = str(code)
+    for pattern in patterns:
+        if not fnmatch.filter(calls, pattern):
+            raise SweepError(f"no call in {path} matches {pattern}")
+    return {name: code for name, code in calls.items() if any(fnmatch.fnmatch(name, p) for p in patterns)}
+
+
+def compare_calls(
+    builder: Builder,
+    runner: Runner,
+    release: str,
+    layouts: Sequence[str],
+    calls: dict[str, str],
+    sample: int | None,
+) -> Iterator[Comparison]:
+    names = list(calls)
+    if sample and sample < len(names):
+        names = random.Random(runner.seed).sample(names, sample)
+    share = -(-len(names) // runner.jobs)
+    tasks = [
+        {"calls": {name: calls[name] for name in names[at : at + share]}}
+        for at in range(0, len(names), share)
+    ]
+    with builder.pair("rocm7", release) as pair:
+        for layout in layouts:
+            yield runner.compare(pair, on_simulator("make_calls.py", layout), tasks, release, layout)

@@ -1,0 +1,66 @@
+"""Builds each release twice: as gpuenv installs it, and with the patches taken out again."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from outcomes import SweepError
+from uv import find_uv_bin
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+LAB = (CHECKOUT / "scripts/rocm-lab", "run")
+LAB_PYTHON = "/usr/bin/python3"
+
+
+@dataclass(frozen=True)
+class Pair:
+    unpatched: Path
+    patched: Path
+
+
+@dataclass(frozen=True)
+class Builder:
+    cache: Path
+    catalogs: Sequence[Path]
+
+    @contextlib.contextmanager
+    def pair(self, target: str, release: str, *extras: str) -> Iterator[Pair]:
+        """New environments each time, so that no patch of an earlier catalog lingers."""
+        self.cache.mkdir(parents=True, exist_ok=True)
+        inside, python = (LAB, LAB_PYTHON) if target == "rocm7" else ((), sys.executable)
+        with tempfile.TemporaryDirectory(prefix=f"{release}-", dir=self.cache) as scratch:
+            pair = Pair(Path(scratch, "unpatched"), Path(scratch, "patched"))
+            for venv in (pair.unpatched, pair.patched):
+                options = [f"--target={target}", f"--cupy={release}", f"--python={python}", "--level=files"]
+                self._gpuenv(inside, "install", *options, f"--venv={venv}")
+                if extras:
+                    _run(*inside, find_uv_bin(), "pip", "install", f"--python={venv}", *extras)
+            self._gpuenv(inside, "patch", "revert", f"--venv={pair.unpatched}")
+            yield pair
+
+    def _gpuenv(self, inside: Sequence[object], *arguments: str) -> None:
+        arguments = (*arguments, *(f"--catalog={catalog}" for catalog in self.catalogs))
+        if not inside:
+            return _run(sys.executable, "-m", "gpuenv", *arguments)
+        # The bootstrap's copy runs on a Python that the lab can see, which the host's may not be.
+        uv_cache = os.environ.get("UV_CACHE_DIR") or user_cache() / "uv"
+        lab = (*inside, "env", f"XDG_CACHE_HOME={self.cache}", f"UV_CACHE_DIR={uv_cache}")
+        if arguments[0] == "install":
+            return _run(*lab, CHECKOUT / "scripts/bootstrap.sh", *arguments[1:])
+        return _run(*lab, self.cache / "gpuenv/bin/gpuenv", *arguments)
+
+
+def _run(*command: object) -> None:
+    words = list(map(str, command))
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        raise SweepError(f"{' '.join(words)} failed:\n{done.stdout}")
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
