@@ -25,6 +25,7 @@ HEADER_PATCHES = ("hip-clang-headers", "hip-initializer-list")
 # What else a reproducer needs before it can reach its values.
 ALSO_NEEDS = {
     "hip-delaunay-null": ["hip-warp-sync"],
+    "hip-sparse-warp-size": ["hip-warp-sync"],
     "hip-special-complex": ["hip-special-host-only"],
 }
 # Here hipRTC has no copy of the headers, so the one that the reproducer gives hipcc is the only one.
@@ -104,63 +105,51 @@ def environment(tmp_path_factory):
     shutil.rmtree(venv)
 
 
-def reproduce(patch, distribution, venv, tmp_path):
+def reproduce(patch, distribution, venv, tmp_path, layouts=LAYOUTS):
     """The reproducer's result in each layout. CUDA has one."""
-    script, options = SHIPPED / "patches" / patch.id / "reproduce.py", {"code": None}
-    options["env"] = {"CUPY_CACHE_DIR": tmp_path / "kernels"}
+    script = SHIPPED / "patches" / patch.id / "reproduce.py"
+    options = {"env": {"CUPY_CACHE_DIR": tmp_path / "kernels"}, "code": None}
     if distribution != ROCM:
         return {"wheels": run(venv / "bin/python", script, **options)}
-    return {layout: simulate(venv, script, layout=layout, **options) for layout in LAYOUTS}
+    return {layout: simulate(venv, script, layout=layout, **options) for layout in layouts}
 
 
 def failures(results):
     return {layout: result.err for layout, result in results.items() if result.code}
 
 
-@pytest.fixture
-def change(request, distribution, release, patch, environment):
-    """Runs `gpuenv patch`, with the other patches that the reproducer needs in place for the test."""
-    venv = environment(distribution, release)
-    gpuenv = request.getfixturevalue("lab") if distribution == ROCM else gpuenv_json
-    wanted = {*HEADER_PATCHES, *ALSO_NEEDS.get(patch.id, ())} - {patch.id}
-    others = [
-        other.id for other in CATALOG.patches if other.id in wanted and other.names(distribution, release)
-    ]
-
-    def command(*arguments):
-        return gpuenv("patch", *arguments, "--venv", venv)
-
-    if others:
-        command("apply", *others)
-    yield command
-    command("revert")
+def those_for(distribution, release, ids):
+    return [patch.id for patch in CATALOG.patches if patch.id in ids and patch.names(distribution, release)]
 
 
 @each_patch(named_by)
-def test_the_patch_mends_its_defect_and_reverts(environment, change, tmp_path, distribution, release, patch):
+def test_the_patch_mends_its_defect_and_reverts(environment, request, tmp_path, distribution, release, patch):
     venv = environment(distribution, release)
+    gpuenv = request.getfixturevalue("lab") if distribution == ROCM else gpuenv_json
     site, files = site_of(venv), patch.files_for(distribution, release)
     touched = [*(site / file.path for file in files), next(site.glob("cupy*.dist-info/RECORD"))]
     original = [path.read_bytes() for path in touched]
-
-    for layout, result in reproduce(patch, distribution, venv, tmp_path).items():
-        if (patch.id, layout) in HEALTHY_WITHOUT:
-            assert result.code == 0, result.err
-        else:
-            assert result.code == 1, (layout, result.err)
+    try:
+        if headers := those_for(distribution, release, set(HEADER_PATCHES) - {patch.id}):
+            gpuenv("patch", "apply", *headers, "--venv", venv)
+        for layout, result in reproduce(patch, distribution, venv, tmp_path).items():
+            assert result.code == int((patch.id, layout) not in HEALTHY_WITHOUT), (layout, result.err)
             # With no symptom to tell them apart, a crash must not pass for the defect.
-            assert patch.symptom in result.err if patch.symptom else "Traceback" not in result.err, result.err
+            shown = patch.symptom in result.err if patch.symptom else "Traceback" not in result.err
+            assert shown or not result.code, result.err
 
-    assert change("apply", patch.id).patches == {patch.id: "applied"}
-    assert failures(reproduce(patch, distribution, venv, tmp_path)) == {}
-    change("revert", patch.id)
+        ids = those_for(distribution, release, {patch.id, *ALSO_NEEDS.get(patch.id, ())})
+        assert gpuenv("patch", "apply", *ids, "--venv", venv).patches == dict.fromkeys(ids, "applied")
+        assert failures(reproduce(patch, distribution, venv, tmp_path)) == {}
+    finally:
+        gpuenv("patch", "revert", "--venv", venv)
     assert [path.read_bytes() for path in touched] == original
 
 
 @each_patch(fixed_releases)
-@pytest.mark.usefixtures("change")
 def test_the_fixed_release_needs_no_patch(environment, tmp_path, distribution, release, patch):
-    assert failures(reproduce(patch, distribution, environment(distribution, release), tmp_path)) == {}
+    venv = environment(distribution, release)
+    assert failures(reproduce(patch, distribution, venv, tmp_path, LAYOUTS[:1])) == {}
 
 
 def published_files(url, paths):

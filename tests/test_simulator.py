@@ -5,8 +5,9 @@ import math
 
 import pytest
 
+from gpuenv.catalog import SHIPPED
 from gpuenv.probe_runner import run_probe
-from support.commands import UV, run
+from support.commands import UV, rewrite, run, site_of
 from support.lab import LAB, lab_fixture, simulate, simulator  # noqa: F401
 from support.wheels import write
 
@@ -61,6 +62,15 @@ def test_a_patch_that_assumes_32_lanes_compiles_and_fails_on_its_values(lab, see
     assert result.statuses["compile"] == "passed"
     for operation in ("scan", "mask indexing"):
         assert f"{operation} on GPU 0: wrong values" in result.detail("smoke")
+
+
+def test_the_sparse_kernel_is_wrong_on_64_lanes_when_only_its_mask_is_mended(lab, tmp_path):
+    options = ("--target=rocm7", "--cupy=14.0.1", "--level=files", "--skip-patch=hip-sparse-warp-size")
+    lab("install", *options, "--venv", tmp_path / "venv")
+    source = site_of(tmp_path / "venv") / "cupyx/scipy/sparse/_compressed.py"
+    rewrite(source, source.read_bytes().replace(b"(0xffffffff,", b"(0xffffffffffffffffULL,"))
+    error = simulate(tmp_path / "venv", SHIPPED / "patches/hip-sparse-warp-size/reproduce.py", code=1).err
+    assert "hipErrorLaunchFailure" in error
 
 
 @pytest.mark.parametrize(
