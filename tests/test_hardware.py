@@ -53,17 +53,16 @@ def test_the_controls_bite_on_the_simulator_which_still_does_not_pass(lab, tmp_p
     assert (out / "summary.txt").read_text() in result.out
 
 
-def test_without_cupy_every_step_fails_and_says_why(tmp_path):
-    result = run(SCRIPT, "--python", sys.executable, "--out", tmp_path / "out", code=1)
-    assert verdicts(result)["check --level gpu"] == verdicts(result)["control no-range"] == "failed"
-    assert "no CuPy" in result.out
+def test_without_cupy_it_says_so_and_stops(tmp_path):
+    result = run(SCRIPT, "--python", sys.executable, "--out", tmp_path / "out", code=2)
+    assert (result.out, "has no CuPy" in result.err) == ("", True)
 
 
-def test_it_ends_at_its_time_limit(tmp_path):
-    hangs = write(tmp_path / "python", "#!/bin/sh\nexec sleep 600\n")
-    hangs.chmod(0o755)
-    result = run(SCRIPT, "--python", hangs, "--out", tmp_path / "out", "--seconds=2", code=1)
-    assert "check --level gpu: it was stopped after 2 s" in result.out
+def test_it_ends_at_its_time_limit(real_venv, tmp_path):
+    hangs = write(tmp_path / "path/numpy.py", "import time\ntime.sleep(600)")
+    options = ("--python", real_venv("rocm7") / "bin/python", "--out", tmp_path / "out", "--seconds=10")
+    result = run(SCRIPT, *options, env={"PYTHONPATH": hangs.parent}, code=1)
+    assert "check --level gpu: it was stopped after" in result.out
     assert "control no-range: it did not run" in result.out
 
 

@@ -135,14 +135,31 @@ def test_a_seeded_sample_of_cuda_kernels_compiles_to_the_same_binaries(sweep):
         assert layout == "wheels" or comparison["unpatched"] == comparison["patched"]
 
 
+@pytest.mark.rocm_lab
+def test_a_run_in_which_nothing_passes_is_no_proof(sweep, tmp_path):
+    calls = write(tmp_path / "calls.toml", '[mine]\ntypo = "cupi.arange(3)"')
+    out, _ = sweep("--calls", calls, "--release=14.2.0", "--layout=debian", code=2)
+    assert "NameError" in out
+    assert "No harm" not in out
+
+
 @pytest.mark.parametrize(
-    ("arguments", "code", "words"),
+    ("arguments", "words"),
     [
-        (["--call=typo"], 1, "matches typo"),
-        (["--release=9.9"], 1, "names 9.9"),
-        (["--call=core.*", "--write-docs"], 2, "the whole sweep"),
-        (["--sample=0"], 2, "above 0"),
+        (["--call=typo"], "matches typo"),
+        (["--release=9.9"], "CuPy 9.9"),
+        (["--call=core.*", "--write-docs"], "the whole sweep"),
+        (["--sample=0"], "above 0"),
+        (["--calls=absent.toml"], "absent.toml"),
     ],
 )
-def test_it_refuses_what_would_mislead(arguments, code, words):
-    assert words in run(*SWEEP, *arguments, code=code).err
+def test_it_refuses_what_would_mislead(arguments, words):
+    assert words in run(*SWEEP, *arguments, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("", "holds no call"), ("[a", "calls.toml is not TOML"), ("[a]\nb = 1", "a.b must be")],
+)
+def test_it_refuses_a_bad_list_of_calls(tmp_path, text, words):
+    assert words in run(*SWEEP, "--calls", write(tmp_path / "calls.toml", text), code=2).err

@@ -25,7 +25,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=570, help="the time limit of the whole run (default: 570)")
     options = parser.parse_args()
     if not shutil.which(options.python):
-        parser.error(f"--python {options.python}: there is no such program")
+        parser.error(
+            f"--python {options.python}: there is no such program; for an environment, name its bin/python"
+        )
     if os.path.lexists(options.out) and not (options.out.is_dir() and not any(options.out.iterdir())):
         parser.error(f"{options.out} exists and is not an empty folder; name another with --out")
     if not options.seconds > 0:
@@ -57,7 +59,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="hardware-check-") as scratch:
             verdicts = run_steps(Bench(python, options.out.resolve(), Path(scratch), options.seconds))
     except (OSError, Failed) as error:
-        sys.exit(f"hardware-check: {error}")
+        print(f"hardware-check: {error}", file=sys.stderr)
+        sys.exit(2)
     counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in ("passed", "failed", "skipped"))
     print(f"{counts}. The raw outputs are in {options.out}.")
     sys.exit("failed" in verdicts)

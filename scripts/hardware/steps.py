@@ -91,22 +91,22 @@ def reproducer(bench: Bench, patch_id: str, state: str) -> str:
     return "its reproducer passes"
 
 
+def shipped_patches(bench: Bench) -> list[dict[str, str]]:
+    """Those for the installed CuPy. Raises Failed where there is no CuPy to test."""
+    report = bench.gpuenv("patch-status", "patch", "status", f"--python={bench.python}")
+    if not report["ok"]:
+        raise Failed(_errors(report))
+    if not report["cupy"]:
+        raise Failed(f"{bench.python} has no CuPy; name another Python with --python")
+    return [patch for patch in report["patches"] if (CHECKOUT / "patches" / patch["id"]).is_dir()]
+
+
 def all_steps(bench: Bench) -> Iterator[tuple[str, Callable[[], str]]]:
-    patches: list[dict[str, str]] = []
-
-    def list_patches() -> str:
-        report = bench.gpuenv("patch-status", "patch", "status", f"--python={bench.python}")
-        if not report["ok"]:
-            raise Failed(_errors(report))
-        # Only the shipped patches have a reproducer.
-        patches.extend(patch for patch in report["patches"] if (CHECKOUT / "patches" / patch["id"]).is_dir())
-        return f"{len(patches)} in the catalog for this release"
-
+    patches = shipped_patches(bench)
     yield "check --level gpu", partial(level_gpu, bench)
     yield "detect", partial(detection, bench)
     for sabotage in CONTROLS:
         yield f"control {sabotage}", partial(control, bench, sabotage)
     yield "control hidden-gpus", partial(hidden_gpus, bench)
-    yield "patches", list_patches
     for patch in patches:
         yield f"patch {patch['id']}", partial(reproducer, bench, patch["id"], patch["state"])

@@ -112,7 +112,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsign
 }
 
 // A library's precompiled kernels exist only as machine code. Thrust aborts the process if it hears of a failed
-// launch, so the error comes with the next copy, before anybody can read what the kernel did not write.
+// launch, so the error comes with the next copy to the host, before anybody reads what no kernel wrote.
 hipError_t __hipPushCallConfiguration(dim3, dim3, size_t, hipStream_t) { return fail_next_copy(hipErrorNotSupported); }
 hipError_t hipLaunchKernel(const void *, dim3, dim3, void **, size_t, hipStream_t) { return fail_next_copy(hipErrorNotSupported); }
 }

@@ -140,9 +140,10 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t *attributes, const void
     return hipSuccess;
 }
 
-hipError_t hipMemcpy(void *to, const void *from, size_t size, hipMemcpyKind) {
+hipError_t hipMemcpy(void *to, const void *from, size_t size, hipMemcpyKind kind) {
     memmove(to, from, size);
-    return std::exchange(error_of_next_copy, hipSuccess);
+    bool reaches_host = kind != hipMemcpyHostToDevice && kind != hipMemcpyDeviceToDevice;
+    return reaches_host ? std::exchange(error_of_next_copy, hipSuccess) : hipSuccess;
 }
 hipError_t hipMemcpyAsync(void *to, const void *from, size_t size, hipMemcpyKind kind, hipStream_t) {
     return hipMemcpy(to, from, size, kind);

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import sys
-import tomllib
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +12,7 @@ import table
 from calls import CALLS, compare_calls, load_calls
 from environments import CHECKOUT, Builder, user_cache
 from nvrtc import compare_cuda
-from outcomes import KINDS, NO_COMPILE, WRONG, Comparison, SweepError
+from outcomes import KINDS, NO_COMPILE, PASSED, WRONG, Comparison, SweepError
 from runner import Runner
 from upstream import compare_upstream
 
@@ -146,35 +145,40 @@ def write_docs(part: str, tables: str) -> None:
     DOCS.write_text(f"{before}{begin}\n\n{tables}\n\n{end}{rest.partition(end)[2]}", encoding="utf-8")
 
 
-def sweep(options: argparse.Namespace) -> list[str]:
-    """Returns the harm that it found."""
-    harms, results = [], {}
+def sweep(options: argparse.Namespace) -> list[Comparison]:
+    results: dict[str, list[Comparison]] = {}
     for part in options.part:
         if comparisons := list(compare(part, options)):
-            tables = render(part, comparisons)
+            results[part], tables = comparisons, render(part, comparisons)
             print(f"## {part}\n\n{tables}\n", flush=True)
-            harms += [harm for comparison in comparisons for harm in comparison.harms()]
-            results[part] = list(map(asdict, comparisons))
             if options.json:
-                options.json.write_text(json.dumps(results, indent=1))
+                options.json.write_text(json.dumps(results, indent=1, default=asdict))
             if options.write_docs:
                 write_docs(part, tables)
     if not results:
-        raise SweepError(f"no patch for {' or '.join(options.part)} names {' or '.join(options.release)}")
-    return harms
+        releases = " or ".join(options.release)
+        raise SweepError(
+            f"no patch for these parts is for CuPy {releases}; docs/known-bad-releases.md lists them"
+        )
+    return [comparison for comparisons in results.values() for comparison in comparisons]
 
 
-def main() -> None:
+def main() -> int:
     try:
-        harms = sweep(parse_arguments())
-    except (SweepError, GpuenvError, OSError, SyntaxError, UnicodeError, tomllib.TOMLDecodeError) as error:
-        sys.exit(f"sweep: {error}")
-    print(
-        "\n".join(f"harm: {harm}" for harm in harms)
-        or "No harm: what works without the patches works with them."
-    )
-    sys.exit(bool(harms))
+        comparisons = sweep(parse_arguments())
+    except (SweepError, GpuenvError, OSError, SyntaxError) as error:
+        print(f"sweep: {error}", file=sys.stderr)
+        return 2
+    if harms := [harm for comparison in comparisons for harm in comparison.harms()]:
+        print("\n".join(f"harm: {harm}" for harm in harms))
+        return 1
+    outcomes = (outcome for comparison in comparisons for outcome in comparison.patched.values())
+    if not any(outcome.kind == PASSED for outcome in outcomes):
+        print("sweep: no case passed, so this run shows nothing about the patches", file=sys.stderr)
+        return 2
+    print("No harm: what works without the patches works with them.")
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

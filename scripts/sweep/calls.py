@@ -10,18 +10,28 @@ from environments import Builder
 from outcomes import Comparison, SweepError
 from runner import Runner, on_simulator
 
+from gpuenv.text import read_text
+
 CALLS = Path(__file__).resolve().with_name("calls.toml")
 
 
 def load_calls(path: Path, patterns: Sequence[str]) -> dict[str, str]:
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SweepError(f"{path} is not TOML: {error}") from error
     calls = {}
-    for section, entries in tomllib.loads(path.read_text(encoding="utf-8-sig")).items():
+    for section, entries in document.items():
         if not isinstance(entries, dict):
             raise SweepError(f"{path}: {section} is outside a section")
         for key, code in entries.items():
+            if not isinstance(code, str) or not code.strip():
+                raise SweepError(f"{path}: {section}.{key} must be Python code in quotes")
             # A typing slip must not pass for a call that could not be exercised.
-            compile(str(code), f"{section}.{key}", "exec")
-            calls[f"{section}.{key}"] = str(code)
+            compile(code, f"{section}.{key}", "exec")
+            calls[f"{section}.{key}"] = code
+    if not calls:
+        raise SweepError(f"{path} holds no call")
     for pattern in patterns:
         if not fnmatch.filter(calls, pattern):
             raise SweepError(f"no call in {path} matches {pattern}")
