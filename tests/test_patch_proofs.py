@@ -28,8 +28,6 @@ ALSO_NEEDS = {
     "hip-sparse-warp-size": ["hip-warp-sync"],
     "hip-special-complex": ["hip-special-host-only"],
 }
-# Here hipRTC has no copy of the headers, so the one that the reproducer gives hipcc is the only one.
-HEALTHY_WITHOUT = {("hip-initializer-list", "single")}
 
 
 def named_by(patch):
@@ -105,51 +103,46 @@ def environment(tmp_path_factory):
     shutil.rmtree(venv)
 
 
-def reproduce(patch, distribution, venv, tmp_path, layouts=LAYOUTS):
-    """The reproducer's result in each layout. CUDA has one."""
+def reproduce(patch, distribution, venv, tmp_path, code, layout="debian"):
     script = SHIPPED / "patches" / patch.id / "reproduce.py"
-    options = {"env": {"CUPY_CACHE_DIR": tmp_path / "kernels"}, "code": None}
-    if distribution != ROCM:
-        return {"wheels": run(venv / "bin/python", script, **options)}
-    return {layout: simulate(venv, script, layout=layout, **options) for layout in layouts}
+    options = {"env": {"CUPY_CACHE_DIR": tmp_path / "kernels"}, "code": code}
+    if distribution == ROCM:
+        return simulate(venv, script, layout=layout, **options)
+    return run(venv / "bin/python", script, **options)
 
 
-def failures(results):
-    return {layout: result.err for layout, result in results.items() if result.code}
-
-
-def those_for(distribution, release, ids):
-    return [patch.id for patch in CATALOG.patches if patch.id in ids and patch.names(distribution, release)]
+def layouts_for(distribution, release):
+    """All of them for the last ROCm release of each series. The sweep takes the others through all three."""
+    series = [other for name, other in RELEASES if name == ROCM and other.release[:2] == release.release[:2]]
+    return LAYOUTS if distribution == ROCM and release == max(series) else ("single",)
 
 
 @each_patch(named_by)
 def test_the_patch_mends_its_defect_and_reverts(environment, request, tmp_path, distribution, release, patch):
     venv = environment(distribution, release)
-    gpuenv = request.getfixturevalue("lab") if distribution == ROCM else gpuenv_json
     site, files = site_of(venv), patch.files_for(distribution, release)
     touched = [*(site / file.path for file in files), next(site.glob("cupy*.dist-info/RECORD"))]
     original = [path.read_bytes() for path in touched]
-    try:
-        if headers := those_for(distribution, release, set(HEADER_PATCHES) - {patch.id}):
-            gpuenv("patch", "apply", *headers, "--venv", venv)
-        for layout, result in reproduce(patch, distribution, venv, tmp_path).items():
-            assert result.code == int((patch.id, layout) not in HEALTHY_WITHOUT), (layout, result.err)
-            # With no symptom to tell them apart, a crash must not pass for the defect.
-            shown = patch.symptom in result.err if patch.symptom else "Traceback" not in result.err
-            assert shown or not result.code, result.err
 
-        ids = those_for(distribution, release, {patch.id, *ALSO_NEEDS.get(patch.id, ())})
+    error = reproduce(patch, distribution, venv, tmp_path, code=1).err
+    # With no symptom to tell them apart, a crash must not pass for the defect.
+    assert patch.symptom in error if patch.symptom else "Traceback" not in error, error
+
+    gpuenv = request.getfixturevalue("lab") if distribution == ROCM else gpuenv_json
+    wanted = {patch.id, *HEADER_PATCHES, *ALSO_NEEDS.get(patch.id, ())}
+    ids = [other.id for other in CATALOG.patches if other.id in wanted and other.names(distribution, release)]
+    try:
         assert gpuenv("patch", "apply", *ids, "--venv", venv).patches == dict.fromkeys(ids, "applied")
-        assert failures(reproduce(patch, distribution, venv, tmp_path)) == {}
+        for layout in layouts_for(distribution, release):
+            reproduce(patch, distribution, venv, tmp_path, code=0, layout=layout)
     finally:
-        gpuenv("patch", "revert", "--venv", venv)
+        gpuenv("patch", "revert", *ids, "--venv", venv)
     assert [path.read_bytes() for path in touched] == original
 
 
 @each_patch(fixed_releases)
 def test_the_fixed_release_needs_no_patch(environment, tmp_path, distribution, release, patch):
-    venv = environment(distribution, release)
-    assert failures(reproduce(patch, distribution, venv, tmp_path, LAYOUTS[:1])) == {}
+    reproduce(patch, distribution, environment(distribution, release), tmp_path, code=0)
 
 
 def published_files(url, paths):

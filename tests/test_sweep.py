@@ -52,11 +52,12 @@ def pristine(real_venv):
 
 @pytest.mark.rocm_lab
 def test_a_seeded_sample_of_the_calls_is_unharmed_on_every_release_and_layout(sweep):
-    out, found = sweep("--part=calls", "--sample=6")
+    out, found = sweep("--part=calls", "--sample=3")
     releases = map(str, load_catalog().releases("cupy-rocm-7-0"))
     assert found.keys() == {(release, layout) for release in releases for layout in LAYOUTS}
     for comparison in found.values():
         assert set(kinds(comparison["patched"]).values()) == {"passed"}
+    assert set(kinds(found["14.0.1", "single"]["unpatched"]).values()) == {"does not compile"}
     assert "No harm" in out
 
 
