@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.commands import CHECKOUT, gpuenv_json, run
-from support.lab import LAB, lab_fixture, simulator  # noqa: F401
+from support.lab import LAB, lab_fixture, simulator, write_bytecode  # noqa: F401
 from support.wheels import write
 
 SCRIPT = CHECKOUT / "scripts/hardware-check"
@@ -32,6 +32,7 @@ def test_on_a_gpu(tmp_path):
 def test_the_controls_bite_on_the_simulator_which_still_does_not_pass(lab, tmp_path):
     venv, out = tmp_path / "venv", tmp_path / "raw outputs"
     lab("install", "--target=rocm7", "--cupy=14.2.0", "--level=files", "--venv", venv)
+    write_bytecode(venv)
     # The lab's own Python has neither uv nor pytest, and here there is no network.
     bare = ("env", f"PATH={CHECKOUT}/tests/standins:/usr/bin", "unshare", "--user", "--net")
     result = run(*LAB, *simulator(), *bare, SCRIPT, "--python", venv / "bin/python", "--out", out, code=1)

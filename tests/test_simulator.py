@@ -8,7 +8,7 @@ import pytest
 from gpuenv.catalog import SHIPPED
 from gpuenv.probe_runner import run_probe
 from support.commands import UV, rewrite, run, site_of
-from support.lab import LAB, lab_fixture, simulate, simulator  # noqa: F401
+from support.lab import LAB, lab_fixture, simulate, simulator, write_bytecode  # noqa: F401
 from support.wheels import write
 
 pytestmark = pytest.mark.rocm_lab
@@ -28,6 +28,7 @@ def seed_case(lab, tmp_path_factory):
     venv = tmp_path_factory.mktemp("seed") / "venv"
     run(*LAB, UV, "venv", "--python=/usr/bin/python3", venv)
     run(*LAB, UV, "pip", "install", "--python", venv, "cupy-rocm-7-0==14.0.1")
+    write_bytecode(venv)
     before = smoke(venv)
     installed = lab("install", "--target=rocm7", "--cupy=14.0.1", "--venv", venv, inside=simulator(), code=1)
     return venv, before, installed

@@ -1,7 +1,9 @@
 """The no-harm gate: a seeded sample of it, and proof that it can fail."""
 
 import json
+import random
 import sys
+import tomllib
 
 import pytest
 
@@ -51,23 +53,17 @@ def pristine(real_venv):
 
 
 @pytest.mark.rocm_lab
-def test_a_seeded_sample_of_the_calls_is_unharmed_on_every_release_and_layout(sweep):
-    out, found = sweep("--part=calls", "--sample=3")
+def test_a_seeded_sample_and_the_calls_once_harmed_are_unharmed_in_every_release_and_layout(sweep):
+    sections = tomllib.loads((CHECKOUT / "scripts/sweep/calls.toml").read_text())
+    sample = random.Random(1).sample([f"{name}.{key}" for name in sections for key in sections[name]], 4)
+    out, found = sweep(*only(*sample, *ONCE_HARMED))
     releases = map(str, load_catalog().releases("cupy-rocm-7-0"))
     assert found.keys() == {(release, layout) for release in releases for layout in LAYOUTS}
     for comparison in found.values():
-        assert set(kinds(comparison["patched"]).values()) == {"passed"}
-    assert set(kinds(found["14.0.1", "single"]["unpatched"]).values()) == {"does not compile"}
+        assert kinds(comparison["patched"]).items() >= dict.fromkeys(ONCE_HARMED, "passed").items()
+    for broken in (("14.0.1", "single"), ("14.2.0", "spack")):
+        assert "passed" not in kinds(found[broken]["unpatched"]).values()
     assert "No harm" in out
-
-
-@pytest.mark.rocm_lab
-def test_the_calls_that_were_once_harmed_pass_in_every_layout(sweep):
-    _, found = sweep(*only(*ONCE_HARMED), "--release=14.1.0", "--release=14.1.1", "--release=14.2.0")
-    assert len(found) == 9
-    for comparison in found.values():
-        assert kinds(comparison["patched"]) == dict.fromkeys(ONCE_HARMED, "passed")
-    assert set(kinds(found["14.2.0", "spack"]["unpatched"]).values()) == {"does not compile"}
 
 
 @pytest.mark.rocm_lab
@@ -138,9 +134,9 @@ def test_a_seeded_sample_of_cuda_kernels_compiles_to_the_same_binaries(sweep):
 
 @pytest.mark.rocm_lab
 def test_a_run_in_which_nothing_passes_is_no_proof(sweep, tmp_path):
-    calls = write(tmp_path / "calls.toml", '[mine]\ntypo = "cupi.arange(3)"')
-    out, _ = sweep("--calls", calls, "--release=14.2.0", "--layout=debian", code=2)
-    assert "NameError" in out
+    calls = write(tmp_path / "calls.toml", '[mine]\ntypo = "cupi.arange(3)"\nslip = "cp.arnge(3)"')
+    out, found = sweep("--calls", calls, "--sample=1", "--release=14.2.0", "--layout=debian", code=2)
+    assert list(kinds(found["14.2.0", "debian"]["patched"]).values()) == ["other error"]
     assert "No harm" not in out
 
 

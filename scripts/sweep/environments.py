@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,11 +36,12 @@ class Builder:
         inside, python = (LAB, LAB_PYTHON) if target == "rocm7" else ((), sys.executable)
         with tempfile.TemporaryDirectory(prefix=f"{release}-", dir=self.cache) as scratch:
             pair = Pair(Path(scratch, "unpatched"), Path(scratch, "patched"))
-            for venv in (pair.unpatched, pair.patched):
-                options = [f"--target={target}", f"--cupy={release}", f"--python={python}", "--level=files"]
-                self._gpuenv(inside, "install", *options, f"--venv={venv}")
-                if extras:
-                    _run(*inside, find_uv_bin(), "pip", "install", f"--python={venv}", *extras)
+            options = [f"--target={target}", f"--cupy={release}", f"--python={python}", "--level=files"]
+            self._gpuenv(inside, "install", *options, f"--venv={pair.patched}")
+            if extras:
+                _run(*inside, find_uv_bin(), "pip", "install", f"--python={pair.patched}", *extras)
+            # Links are safe, since gpuenv replaces a file and never writes into it.
+            shutil.copytree(pair.patched, pair.unpatched, symlinks=True, copy_function=os.link)
             self._gpuenv(inside, "patch", "revert", f"--venv={pair.unpatched}")
             yield pair
 

@@ -1,5 +1,7 @@
 """The ROCm lab, for the test modules that import its fixture."""
 
+import functools
+
 import pytest
 
 from support.commands import CHECKOUT, gpuenv_json, run
@@ -19,11 +21,22 @@ def simulate(venv, script, *arguments, layout="debian", **options):
     return run(*LAB, *simulator(layout), *runner, script, *arguments, **options)
 
 
+def write_bytecode(venv):
+    """Probes write none, so without this each of them would compile NumPy and CuPy again."""
+    run(*LAB, "--standin-roctracer", venv / "bin/python", "-c", "import cupyx.profiler, numpy.random")
+
+
+@functools.cache
+def _bootstrapped(folder):
+    cache = folder / "lab-cache"
+    run(*LAB, CHECKOUT / "scripts/bootstrap.sh", "--help", env={"XDG_CACHE_HOME": cache})
+    return cache
+
+
 @pytest.fixture(name="lab", scope="module")
 def lab_fixture(tmp_path_factory):
     """Runs a gpuenv that was bootstrapped inside the lab, where the host's Python may not exist."""
-    cache = tmp_path_factory.mktemp("lab-cache")
-    run(*LAB, CHECKOUT / "scripts/bootstrap.sh", "--help", env={"XDG_CACHE_HOME": cache})
+    cache = _bootstrapped(tmp_path_factory.getbasetemp())
 
     def gpuenv(*arguments, standins=(), inside=(), **options):
         flags = [f"--standin-{name}" for name in standins]
