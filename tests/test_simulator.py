@@ -68,6 +68,7 @@ def test_a_patch_that_assumes_32_lanes_compiles_and_fails_on_its_values(lab, see
 def test_the_sparse_kernel_is_wrong_on_64_lanes_when_only_its_mask_is_mended(lab, tmp_path):
     options = ("--target=rocm7", "--cupy=14.0.1", "--level=files", "--skip-patch=hip-sparse-warp-size")
     lab("install", *options, "--venv", tmp_path / "venv")
+    run(*LAB, UV, "pip", "install", "--python", tmp_path / "venv", "scipy==1.16.3")
     source = site_of(tmp_path / "venv") / "cupyx/scipy/sparse/_compressed.py"
     rewrite(source, source.read_bytes().replace(b"(0xffffffff,", b"(0xffffffffffffffffULL,"))
     error = simulate(tmp_path / "venv", SHIPPED / "patches/hip-sparse-warp-size/reproduce.py", code=1).err
@@ -109,7 +110,7 @@ def test_a_kernel_computes_what_a_wave_of_64_would(seed_case, tmp_path, body, ex
     [
         ("out[t] = __builtin_amdgcn_ds_swizzle(t, 31);", "cannot run amdgcn_ds_swizzle"),
         ('printf("%d", t);', "hipErrorNotSupported"),
-        ("assert(t < 100);", "hipErrorLaunchFailure"),
+        ('if (t > 100) __assert_fail("t <= 100", "file", 1, "k");', "hipErrorLaunchFailure"),
         # Only AMD's linker finds this, so the real compiler must have run to its end.
         ("extern __device__ int absent(); out[t] = absent();", "CompileException"),
     ],

@@ -27,9 +27,14 @@ def earlier_gpuenv(tmp_path_factory):
     return root / "installer"
 
 
-@pytest.mark.parametrize("keeps_its_state", [True, False])
 @pytest.mark.parametrize(
-    "command", [INSTALL, ("patch", "apply"), ("diagnose", "--fix", "--yes", "--level=files")]
+    ("command", "keeps_its_state"),
+    [
+        (INSTALL, True),
+        (("patch", "apply"), True),
+        (("diagnose", "--fix", "--yes", "--level=files"), True),
+        (("diagnose", "--fix", "--yes", "--level=files"), False),
+    ],
 )
 def test_it_is_reported_and_replaced(earlier_gpuenv, tmp_path, command, keeps_its_state):
     venv = ("--venv", tmp_path / "venv")

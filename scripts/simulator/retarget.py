@@ -14,8 +14,8 @@ from collections.abc import Iterator
 NAME = r'(?:"[^"]*"|[\w.$-]+)'
 FUNCTION = re.compile(rf"^(define [^@\n]*@({NAME})\(.*\{{)\n((?s:.*?))^\}}$", re.MULTILINE)
 ACROSS_LANES = re.compile(r"@llvm\.amdgcn\.(ds\.bpermute|ballot|readlane|readfirstlane|wave\.barrier)")
-# CuPy's scans rely on a wave's lanes reading and writing shared memory in step.
-IN_STEP = re.compile(r"\s+(fence |(%\S+ = )?(load|store|atomicrmw|cmpxchg) .*ptr addrspace\(3\))")
+# Kernels rely on a wave's lanes using shared memory in step. The optimiser leaves open where a volatile access goes.
+IN_STEP = re.compile(r"\s+(fence |(%\S+ = )?(load|store|atomicrmw|cmpxchg) (volatile|.*ptr addrspace\(3\)))")
 REFUSE = "  call void @simulator_refuse()\n  unreachable\n"
 TRAP = "  call void @simulator_trap()\n  unreachable\n"
 # These talk to the host through a buffer that only the real runtime serves.
