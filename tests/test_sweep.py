@@ -83,7 +83,7 @@ def test_a_patch_that_changes_a_value_fails_the_gate_and_upstreams_tests(sweep, 
         "patch", "edit", "cupy-rocm-7-0", "--into", copy, "--venv", real_venv("rocm7", "--cupy=14.2.0")
     )
     special = copy / "cupy/_math/special.py"
-    special.write_text(special.read_text().replace("sinpi(in0) / (M_PI * in0)", "sinpi(in0) / (3 * in0)"))
+    special.write_text(special.read_text().replace("M_PI * in0", "3 * in0"))
     gpuenv_json("patch", "save", copy, "--id=rough-pi", "--catalog", catalog)
     options = ("--release=14.2.0", "--layout=debian", "--catalog", catalog)
 

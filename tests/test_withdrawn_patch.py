@@ -8,7 +8,7 @@ from gpuenv.catalog import SHIPPED, load_catalog
 from gpuenv.errors import InputError
 from gpuenv.patching.manifest import load_patch
 from support.commands import CHECKOUT, gpuenv_json, site_of
-from support.lab import lab_fixture  # noqa: F401
+from support.lab import LAB, lab_fixture  # noqa: F401
 from support.wheels import write
 from support.withdrawn import COMPILER, PATCH, write_withdrawn_patch
 
@@ -73,7 +73,9 @@ def test_a_withdrawn_form_must_say_what_it_breaks(tmp_path):
 @pytest.mark.rocm_lab
 def test_where_it_does_harm_the_compile_check_fails_and_names_it(lab, earlier_gpuenv, tmp_path):
     venv = ("--venv", tmp_path / "venv")
-    lab(*INSTALL, *venv, env={"PYTHONPATH": earlier_gpuenv})
+    gpuenv_json(
+        *INSTALL, *venv, command=(*LAB, lab.python, "-m", "gpuenv"), env={"PYTHONPATH": earlier_gpuenv}
+    )
     result = lab("check", *venv, inside=["--layout=single"], code=1)
     assert (result.statuses["compile"], result.errors) == ("failed", ["patch-withdrawn"])
     assert lab("diagnose", "--fix", "--yes", *venv, inside=["--layout=single"]).report["level"] == "compile"

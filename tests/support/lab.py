@@ -44,4 +44,6 @@ def lab_fixture(tmp_path_factory):
             *arguments, command=(*LAB, *flags, *inside, cache / "gpuenv/bin/gpuenv"), **options
         )
 
+    # The launcher ignores PYTHONPATH, and its Python does not.
+    gpuenv.python = (cache / "gpuenv/bin/gpuenv").resolve().parent / "bin/python"
     return gpuenv
