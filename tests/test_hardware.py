@@ -38,12 +38,11 @@ def test_the_controls_bite_on_the_simulator_which_still_does_not_pass(lab, tmp_p
     result = run(*LAB, *simulator(), *bare, SCRIPT, "--python", venv / "bin/python", "--out", out, code=1)
 
     seen = verdicts(result)
-    assert [name for name, verdict in seen.items() if verdict == "failed"] == [
-        "check --level gpu",
-        "detect",
-    ]
+    # Nothing in /sys shows the simulated device, and it runs what hipcc compiles only under run.py.
+    failed = [name for name, verdict in seen.items() if verdict == "failed"]
+    assert failed == ["check --level gpu", "detect", "patch hip-jit-shape"]
     assert "gpu: smoke failed: sort on GPU 0: CUDARuntimeError: hipErrorNotSupported" in result.out
-    for step in ("control wrong-stencil", "control no-range", "control no-kernel", "patch hip-jit-shape"):
+    for step in ("control wrong-stencil", "control no-range", "control no-kernel", "patch hip-fuse-lambda"):
         assert seen[step] == "passed"
     assert seen["patch hip-special-complex"] == "skipped"
 

@@ -103,6 +103,7 @@ def test_it_counts_the_kinds_of_failure_apart_and_survives_them(sweep, tmp_path)
         hang = "while True: pass"
         noisy = "print('noise')"
         mask = "rand()[mask()]"
+        swallowed = "cp.ReductionKernel('T x', 'T y', 'x', 'a +* b', 'y = a', '0', 'bad')(rand())"
         library = "image() @ image()"
         precompiled = "cp.random.default_rng(0).random(4)"
         mistake = "rand().no_such_method()"
@@ -114,6 +115,7 @@ def test_it_counts_the_kinds_of_failure_apart_and_survives_them(sweep, tmp_path)
         **dict.fromkeys(("odd.crash", "odd.hang", "odd.library", "odd.precompiled"), "not exercised"),
         "odd.noisy": "passed",
         "odd.mask": "does not compile",
+        "odd.swallowed": "does not compile",
         "odd.mistake": "other error",
     }
     assert [outcomes[name]["detail"] for name in ("odd.crash", "odd.hang")] == [

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import sys
 import warnings
 from collections.abc import Iterator
 
@@ -29,11 +30,16 @@ def host_arrays(value: object) -> Iterator[numpy.ndarray]:
 def digest_of_call(code: str) -> str:
     """Covers what the call returns and its inputs, which it may have changed."""
     inputs.made.clear()
+    # CuPy 14.0 only prints an error from a reduction's kernel, and returns whatever the memory held.
+    swallowed: list[BaseException] = []
+    sys.unraisablehook = lambda unraisable: swallowed.append(unraisable.exc_value)
     cupy.random.seed(0)
     statements, names = ast.parse(code).body, dict(vars(inputs))
     last = statements.pop().value if isinstance(statements[-1], ast.Expr) else ast.Constant(None)
     exec("\n".join(map(ast.unparse, statements)), names)
     result = eval(ast.unparse(last), names)
+    if swallowed:
+        raise swallowed[0]
     digest = hashlib.sha256()
     for array in host_arrays([result, inputs.made]):
         digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
