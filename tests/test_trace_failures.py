@@ -26,7 +26,7 @@ from gpuenv.report import Check
 from gpuenv.rules.tracing import collector_findings, explain_trace
 from support.commands import CHECKOUT, build_library, gpuenv_json
 from support.frameworks import at_startup
-from support.lab import lab_fixture, write_bytecode  # noqa: F401
+from support.lab import lab_fixture, rocm_fixture  # noqa: F401
 from support.wheels import write
 
 
@@ -52,14 +52,6 @@ def subject(evidence):
         timeout=300,
         expects_nvrtc=True,
     )
-
-
-@pytest.fixture(scope="module")
-def rocm(lab, tmp_path_factory):
-    venv = tmp_path_factory.mktemp("trace-rocm") / "venv"
-    lab("install", "--target=rocm7", "--cupy=14.1.1", "--level=files", "--venv", venv)
-    write_bytecode(venv)
-    return venv
 
 
 def test_a_collector_that_is_attached_too_late(cuda, tmp_path):

@@ -13,7 +13,7 @@ from gpuenv.probes.cupti_buffers import CODE, BufferPool
 from gpuenv.probes.unprofiled import without_profiler
 from gpuenv.proof.collectors import Cupti
 from support.commands import CHECKOUT, build_library, run
-from support.lab import LAB, lab_fixture, write_bytecode  # noqa: F401
+from support.lab import LAB, lab_fixture, rocm_fixture  # noqa: F401
 from support.wheels import write
 
 # Long enough for a probe to reach its hang on a busy machine.
@@ -77,14 +77,6 @@ def test_only_the_profiler_is_taken_from_a_childs_variables():
         "LD_PRELOAD": "/rocprofiler-study/libasan.so:libm.so.6",
         "ROCM_HOME": "/opt/rocm",
     }
-
-
-@pytest.fixture(scope="module")
-def rocm(lab, tmp_path_factory):
-    venv = tmp_path_factory.mktemp("hangs") / "venv"
-    lab("install", "--target=rocm7", "--cupy=14.1.1", "--level=files", "--venv", venv)
-    write_bytecode(venv)
-    return venv
 
 
 @pytest.fixture

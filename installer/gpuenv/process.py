@@ -37,9 +37,8 @@ class Finished:
     stdout: str
     stderr: str  # the end of it, with credentials removed
     timed_out: bool
-    still_running: tuple[
-        str, ...
-    ] = ()  # at the time limit: the programs that it had started, outermost first
+    # At the time limit: the programs that it had started, outermost first.
+    still_running: tuple[str, ...] = ()
 
 
 def run(

@@ -47,3 +47,12 @@ def lab_fixture(tmp_path_factory):
     # The launcher ignores PYTHONPATH, and its Python does not.
     gpuenv.python = (cache / "gpuenv/bin/gpuenv").resolve().parent / "bin/python"
     return gpuenv
+
+
+@pytest.fixture(name="rocm", scope="module")
+def rocm_fixture(lab, tmp_path_factory):
+    """A patched environment of the newest CuPy that imports in the lab without a stand-in."""
+    venv = tmp_path_factory.mktemp("rocm") / "venv"
+    lab("install", "--target=rocm7", "--cupy=14.1.1", "--level=files", "--venv", venv)
+    write_bytecode(venv)
+    return venv
