@@ -15,12 +15,14 @@ from gpuenv._sources.project_settings import member_folder
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
+from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 
 __all__ = ["BundleReport", "bundle"]
 
 
+@naming_moves_on_failure()
 def bundle(
     folder: StrPath,
     *,

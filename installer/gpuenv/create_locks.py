@@ -13,12 +13,14 @@ from gpuenv._machine.vendors import TARGETS
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_paths, as_texts
+from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 
 __all__ = ["LockReport", "TargetLock", "create_locks"]
 
 
+@naming_moves_on_failure()
 def create_locks(
     files: Sequence[StrPath] = (),
     *,

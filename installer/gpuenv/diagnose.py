@@ -15,8 +15,8 @@ from gpuenv._probes.runner import DEFAULT_TIMEOUT
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.hashing import Hasher
 from gpuenv._support.locations import StrPath, as_path, as_paths
+from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv._venv.locate import PythonGoneError, environment_named_by
-from gpuenv._venv.set_aside import naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 from gpuenv.report import Finding, Report

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuenv._checks.options import parse_check_options, require_outside, require_own_files
+from gpuenv._diagnosis.examine import examine
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
@@ -14,10 +15,10 @@ from gpuenv._sources.project_settings import member_folder, venv_for
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
+from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv._venv.environment import DEFAULT_VENV, machine_for
 from gpuenv._venv.rocm_devel import with_devel_unpacked
-from gpuenv._venv.set_aside import naming_moves_on_failure
-from gpuenv._venv.state import note_result, watch_environment
+from gpuenv._venv.state import note_result
 from gpuenv._venv.sync import Sync
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
@@ -107,7 +108,6 @@ def install(
         raise bad_input("--write-lock needs --project DIR or --lock FILE")
     here = detect_machine()
     folder = venv_for(spec.project, as_path(venv), None) or DEFAULT_VENV
-    watch_environment(folder)
     source = open_source(spec, machine_for(folder, options.machine or here, is_here=not machine), observer)
     if source.machine.cpu != here.cpu:
         raise bad_input(
@@ -127,13 +127,10 @@ def install(
             rehash=rehash,
             write_lock=write_lock,
             must_compile=options.level != "files",
-            needed_later=("gpuenv._diagnosis.examine", "gpuenv._diagnosis.drift"),
         )
         if dry_run:
             return with_warnings_as_errors(sync.preview()) if strict else sync.preview()
         synced = sync.run()
-
-    from gpuenv._diagnosis.examine import examine  # not at the top, so that uv starts sooner
 
     choice = synced.selection.choice
     options = replace(

@@ -3,7 +3,8 @@
 import logging
 import time
 
-from gpuenv._support.text import printable, redact
+from gpuenv._support.secrets import redact
+from gpuenv._support.text import printable
 
 __all__ = ["Observer", "StepLog"]
 

@@ -17,12 +17,14 @@ from gpuenv._sources.project_settings import catalog_for
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
+from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 
 __all__ = ["WheelReport", "wheel"]
 
 
+@naming_moves_on_failure()
 def wheel(
     files: Sequence[StrPath] = (),
     *,

@@ -24,6 +24,7 @@ from gpuenv._sources.manifest import BuiltFrom
 from gpuenv._support.hashing import hash_file
 from gpuenv._support.locations import as_url
 from gpuenv._support.parallel import attempt_all
+from gpuenv._support.secrets import with_variables
 from gpuenv._support.text import last_lines, some_of
 from gpuenv.errors import GpuenvError, InputError, RefusedError
 from gpuenv.report import Finding
@@ -156,7 +157,7 @@ class Builder:
         """A requirements file's indexes also serve what its builds need."""
 
         def places(wanted: str) -> list[str]:
-            return [as_url(os.path.expandvars(value)) for flag, value in self.lock.options if flag == wanted]
+            return [as_url(with_variables(value)) for flag, value in self.lock.options if flag == wanted]
 
         variables = {
             "UV_INDEX_URL": next(iter(places("--index-url")), ""),

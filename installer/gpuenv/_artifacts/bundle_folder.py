@@ -1,4 +1,7 @@
-"""Writes a bundle's folder. The parts are staged inside it, and moved into place once all are there."""
+"""Writes a bundle's folder. The parts are staged inside it, and moved into place once all are there.
+
+The staged manifest is written last. From then on the new bundle counts, wherever each of its parts lies.
+"""
 
 import contextlib
 import os
@@ -26,10 +29,14 @@ from gpuenv._sources.manifest import (
     BundledFile,
     Manifest,
     format_manifest,
+    parse_manifest,
 )
 from gpuenv._support.fields import load_json
+from gpuenv._support.files import naming, replace_files, walk
 from gpuenv._support.hashing import hash_file
-from gpuenv._support.text import read_text, redact
+from gpuenv._support.secrets import redact
+from gpuenv._support.set_aside import set_aside
+from gpuenv._support.text import read_text
 from gpuenv.errors import InputError, NewerFormatError, bad_input, failure
 
 _PARTS = (WHEELS, CATALOGS, LOCK, TOOL, SCRIPT)
@@ -67,7 +74,8 @@ def staging(folder: Path) -> Iterator[Path]:
         summary = f"another gpuenv is writing the bundle {folder}"
         raise failure("bundle-busy", summary, fix="wait for it, or name another folder") from error
     try:
-        yield stage
+        with naming(stage):
+            yield stage
     finally:
         lock.release()
     shutil.rmtree(stage)
@@ -117,16 +125,46 @@ def list_files(stage: Path, wheels: Sequence[StagedFile]) -> tuple[BundledFile, 
     )
 
 
-def publish(stage: Path, manifest: Manifest) -> None:
-    """Replaces the bundle's own parts, the manifest last, and leaves whatever else is in its folder."""
+def publish(stage: Path, manifest: Manifest) -> list[str]:
+    """Replaces the bundle's own parts, and leaves whatever else is in its folder. Returns what was set aside."""
     listed = {stage / file.path for file in manifest.files}
     for leftover in set((stage / WHEELS).iterdir()) - listed:
         _remove(leftover)
-    (stage / MANIFEST).write_bytes(format_manifest(manifest))
-    (stage.parent / MANIFEST).unlink(missing_ok=True)
-    for name in (*_PARTS, MANIFEST):
-        _remove(stage.parent / name)
-        (stage / name).rename(stage.parent / name)
+    replace_files({stage / MANIFEST: format_manifest(manifest)})
+    try:
+        return move_in(stage)
+    except KeyboardInterrupt:
+        move_in(stage)
+        raise
+
+
+def move_in(stage: Path) -> list[str]:
+    """Moves what is left of a whole staged bundle into place. Returns what was set aside."""
+    if not (stage / MANIFEST).exists():
+        return []
+    folder, moved = stage.parent, []
+    earlier = _hashes_in(folder)
+    known = {*earlier, *_hashes_in(stage)}
+    for name in (name for name in (*_PARTS, MANIFEST) if (stage / name).exists()):
+        old = folder / name
+        is_folder = old.is_dir() and not old.is_symlink()
+        for location in [at for at, _ in walk(old)] if is_folder else filter(os.path.lexists, [str(old)]):
+            is_file = os.path.isfile(location) and not os.path.islink(location)
+            if not (is_file and (earlier if name == MANIFEST else hash_file(location) in known)):
+                set_aside(str(folder), location)
+                moved.append(location)
+        if is_folder:
+            shutil.rmtree(old)
+        (stage / name).replace(old)
+    return moved
+
+
+def _hashes_in(folder: Path) -> list[str]:
+    """Empty if the manifest is missing or damaged."""
+    try:
+        return [file.sha256 for file in parse_manifest(load_json(folder / MANIFEST)).files]
+    except InputError:
+        return []
 
 
 def _is_empty(folder: Path) -> bool:

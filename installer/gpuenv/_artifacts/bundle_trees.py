@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpuenv._index.git_logins import GitLogins
 from gpuenv._sources.manifest import MANIFEST, UNFINISHED
 from gpuenv._support import process
 from gpuenv._support.text import last_lines
@@ -113,6 +114,9 @@ def check_out(url: str, revision: str, tree: Path, *, offline: bool) -> str:
     """Clones with history and tags, from which a backend may take the version. Returns the commit."""
     # As uv does when it is set to be offline.
     settings = {"GIT_ALLOW_PROTOCOL": "file"} if offline else {}
+    logins = GitLogins()
+    url = logins.take_from_url(url)
+    settings |= logins.variables()
     _git(tree.parent, "clone", "--quiet", "--no-checkout", "--", url, tree, **settings)
     find = ("rev-parse", "--verify", "--end-of-options")
     try:

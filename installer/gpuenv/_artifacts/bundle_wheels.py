@@ -105,13 +105,11 @@ class Downloader:
         if not wanted.pin.hashes and wanted.filename.endswith(".whl") and not zipfile.is_zipfile(file):
             raise failure("download-failed", f"what was served as {wanted.filename} is not a wheel")
         locked, repair = _matching_hash(wanted, file, sha256), None
-        if wanted.pin.hashes and not locked:
-            entry = look_up(self.allowlist, wanted.pin, wanted.filename, sha256)
-            if entry is None or entry.verdict == "bad":
-                seen = Mismatch(
-                    pin=wanted.pin, filename=wanted.filename, served=sha256, source=wanted.location
-                )
-                raise RefusedError(refusal(seen, entry))
+        entry = look_up(self.allowlist, wanted.pin, wanted.filename, sha256)
+        if (entry and entry.verdict == "bad") or (wanted.pin.hashes and not (locked or entry)):
+            seen = Mismatch(pin=wanted.pin, filename=wanted.filename, served=sha256, source=wanted.location)
+            raise RefusedError(refusal(seen, entry))
+        if entry and not locked:
             locked, repair = entry.locked, entry.as_repair()
         return StagedFile(
             filename=wanted.filename,

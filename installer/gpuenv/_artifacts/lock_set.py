@@ -21,16 +21,24 @@ from gpuenv._locks.kept import index_lines
 from gpuenv._locks.naming import ask_for_name
 from gpuenv._locks.pins import Lock
 from gpuenv._locks.platform import SERVED_PYTHONS, Platform, served_minors
-from gpuenv._locks.requirements import HEADER_START, header_of, logical_lines, parse_pin, parse_requirements
+from gpuenv._locks.requirements import (
+    HEADER_START,
+    header_of,
+    is_as_written,
+    logical_lines,
+    parse_pin,
+    parse_requirements,
+)
 from gpuenv._locks.resolve import Resolution, Resolver
 from gpuenv._locks.shipped import parse_release, recipe_for
 from gpuenv._locks.verdicts import unverifiable_findings
 from gpuenv._machine.vendors import Target, is_cupy
 from gpuenv._sources.lock_folder import locks_in
 from gpuenv._sources.spec import InstallSpec
-from gpuenv._support.files import replace_files
 from gpuenv._support.locations import is_url
-from gpuenv._support.text import read_text, without_passwords
+from gpuenv._support.secrets import without_login, without_secrets
+from gpuenv._support.set_aside import replace_keeping
+from gpuenv._support.text import read_text
 from gpuenv._venv.python import choose_python
 from gpuenv.errors import InputError, bad_input
 from gpuenv.report import CupyRelease, Finding, Report, root_causes_first
@@ -129,7 +137,13 @@ class LockSet:
             )
         if outdated and not (check or dry_run):
             self.folder.mkdir(parents=True, exist_ok=True)
-            replace_files({Path(lock.name).resolve(): os.fsencode(lock.text) for lock in outdated.values()})
+            texts = {Path(lock.name): lock.text for lock in outdated.values()}
+            damaged = {Path(lock.name) for lock in self.earlier.values() if not lock.text}
+            findings += replace_keeping(
+                self.folder,
+                {path: os.fsencode(text) for path, text in texts.items()},
+                lambda path: path not in damaged and is_as_written(path, texts[path]),
+            )
         return LockReport(
             locks=tuple(self._describe(target, lock) for target, lock in locks.items()),
             requires_python=str(self._pythons()),
@@ -245,7 +259,14 @@ class LockSet:
         text += index_lines(replace(self.inputs, options=options)) + "".join(
             each.text for each in resolution.packages
         )
-        return parse_requirements(without_passwords(text), str(path), self.folder.resolve(), ask_for_name)
+        for _, line in logical_lines(text):
+            if without_login(line) != without_login(safe := without_secrets(line)):
+                summary = (
+                    "a URL in your requirements may hold a secret after its ?, and a lock gets committed"
+                )
+                fix = f"put the value into a variable, and write this in your requirements:\n{safe.partition(' --hash')[0].strip()}"
+                raise bad_input(summary, fix=fix)
+        return parse_requirements(without_secrets(text), str(path), self.folder.resolve(), ask_for_name)
 
     def _from_folder(self, place: str) -> str:
         """A folder of wheels within the user's project moves along with the locks."""
@@ -277,6 +298,10 @@ class LockSet:
                     yield f"add {name} {new[name]} to {target.name}"
                 elif old[name] != new[name]:
                     yield f"move {name} from {old[name]} to {new[name]} in {target.name}"
+                elif _files(self.earlier[target], name) != _files(lock, name):
+                    yield f"change the files of {name} in {target.name}"
+            gone = (option for option in self.earlier[target].options if option not in lock.options)
+            yield from (f"remove {' '.join(option).strip()} from {target.name}" for option in gone)
 
     def _remarks(self, locks: Mapping[Target, Lock]) -> Iterator[Finding]:
         others = [target.name for target in self.earlier if target not in locks]
@@ -296,7 +321,7 @@ class LockSet:
                 fix="leave --target out to update every lock in the folder",
             )
         statements = "\n".join(self.inputs.statements)
-        if without_passwords(statements) != statements:
+        if without_secrets(statements) != statements:
             summary = "the user names and passwords in your URLs were left out of the locks"
             fix = "give them to uv with `uv auth login` or netrc, or write them as ${VARIABLE} in your requirements"
             yield Finding("credentials-left-out", "info", summary, fix=fix)
@@ -318,6 +343,10 @@ def _contents(lock: Lock, platform: Platform) -> dict[str, object]:
         for pin in lock.pins
         if pin.is_for(platform)
     }
+
+
+def _files(lock: Lock, name: str) -> set[str]:
+    return {pin.fingerprint for pin in lock.pins if pin.name == name}
 
 
 def _versions(lock: Lock) -> dict[str, str]:

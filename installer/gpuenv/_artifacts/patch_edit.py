@@ -19,6 +19,7 @@ from gpuenv._catalog.defects import SCHEMA, FileChange, Patch
 from gpuenv._catalog.diff import apply_edits
 from gpuenv._catalog.own_wheels import original_version
 from gpuenv._machine.vendors import VendorId
+from gpuenv._support.files import write
 from gpuenv._support.hashing import sha256
 from gpuenv._support.text import MAX_FILE_BYTES, counted
 from gpuenv._venv.builds import build_of
@@ -76,7 +77,7 @@ def make_copy(
     into.mkdir(parents=True, exist_ok=True)
     for path, content in to_edit.items():
         (into / path).parent.mkdir(parents=True, exist_ok=True)
-        (into / path).write_bytes(content)
+        write(into / path, content)
     _write_originals(into, originals)
     state = f"with only the patch {patch_id}" if patch_id else "without patches"
     summary = f"{into} holds {counted(len(files), 'text file')} of {distribution}, {state}"

@@ -16,10 +16,10 @@ from gpuenv._artifacts.patch_edit import Originals, read_originals
 from gpuenv._catalog.catalog import Catalog, load_catalog
 from gpuenv._catalog.defects import ADVISORY, MANIFEST, SCHEMA, Patch, load_patch
 from gpuenv._catalog.diff import DiffError, apply_edits, as_utf8, make_diff, parse_diff
-from gpuenv._index.settings import without_credentials
 from gpuenv._support.fields import load_toml
 from gpuenv._support.files import replace_files
 from gpuenv._support.hashing import sha256
+from gpuenv._support.secrets import redact, without_login
 from gpuenv._support.text import counted, read_bytes, read_text, some_of
 from gpuenv.errors import bad_input
 from gpuenv.report import Finding, Report
@@ -51,7 +51,7 @@ class Description:
         values = {
             "summary": self.summary,
             "symptom": self.symptom,
-            "upstream": [without_credentials(link) for link in self.upstream],
+            "upstream": [redact(without_login(link)) for link in self.upstream],
             "fixed-in": str(self.fixed_in or ""),
         }
         return {key: value for key, value in values.items() if value}

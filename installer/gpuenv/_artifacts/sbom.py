@@ -19,7 +19,7 @@ from gpuenv._catalog.own_wheels import original_version
 from gpuenv._catalog.patched_file import build
 from gpuenv._machine.vendors import is_cupy
 from gpuenv._support.hashing import hash_file, sha256
-from gpuenv._support.text import redact
+from gpuenv._support.secrets import redact
 from gpuenv._venv.built_in import built_into
 from gpuenv._venv.distributions import Distribution, needs_of
 from gpuenv._venv.ledger import Ledger

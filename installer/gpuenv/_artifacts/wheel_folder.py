@@ -2,6 +2,7 @@
 
 import html
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +12,15 @@ from filelock import FileLock
 from packaging.utils import parse_wheel_filename
 
 from gpuenv._artifacts.wheel_patching import PatchedWheel
-from gpuenv._support.files import read, replace_files
+from gpuenv._support.files import naming, read
 from gpuenv._support.hashing import Hasher, hash_file
+from gpuenv._support.set_aside import moved_notice, replace_keeping, set_aside
 from gpuenv.errors import bad_input
+from gpuenv.report import Finding
 
 SIMPLE = "simple"
 _GENERATOR = '<meta name="generator" content="gpuenv">'
+_OWN_LINK = re.compile(r'<a href="(\.\./\.\./[^"/]+\.whl#sha256=\w+|[\w-]+/)">[^<]+</a><br>\n')
 _PART = ".gpuenv-part"
 
 
@@ -30,8 +34,8 @@ def require_usable(folder: Path) -> None:
             )
 
 
-def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> list[str]:
-    """The names of the wheels that were not there yet. A wheel gets its name only once it is whole."""
+def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> tuple[list[str], list[Finding]]:
+    """The names of the wheels that were not there yet, and what was in their way. A wheel gets its name only once it is whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".gpuenv.lock"):
         try:
@@ -39,6 +43,10 @@ def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> list[str]:
             new = [
                 name for name, part in parts.items() if hash_file(str(part)) != hash_file(str(folder / name))
             ]
+            # A wheel's name stands for its bytes, so other bytes under it are not gpuenv's.
+            in_the_way = [str(folder / name) for name in new if os.path.lexists(folder / name)]
+            for location in in_the_way:
+                set_aside(str(folder), location)
             for name in new:
                 parts[name].replace(folder / name)
         finally:
@@ -47,8 +55,14 @@ def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> list[str]:
         pages = {path: page for path, page in _pages(folder) if read(path) != page}
         for path in pages:
             path.parent.mkdir(parents=True, exist_ok=True)
-        replace_files({path: page.encode() for path, page in pages.items()})
-    return new
+        findings = replace_keeping(
+            folder, {path: page.encode() for path, page in pages.items()}, _is_as_written
+        )
+    return new, [*([moved_notice(in_the_way, folder)] if in_the_way else []), *findings]
+
+
+def _is_as_written(page: Path) -> bool:
+    return _OWN_LINK.sub("", read(page)) == _page({})
 
 
 def wheels_in(folder: Path) -> dict[str, list[Path]]:
@@ -64,7 +78,7 @@ def wheels_in(folder: Path) -> dict[str, list[Path]]:
 def _write_part(folder: Path, wheel: PatchedWheel) -> Path:
     part = folder / f".{wheel.filename.removesuffix('.whl')}{_PART}"
     part.unlink(missing_ok=True)
-    with part.open("xb") as output:
+    with naming(folder / wheel.filename), part.open("xb") as output:
         wheel.write(output)
         output.flush()
         os.fsync(output.fileno())

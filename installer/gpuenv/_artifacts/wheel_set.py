@@ -73,8 +73,9 @@ class WheelSet:
                 project, {self.folder / name: o.platforms for name, (_, o) in patched.items()}
             )
         self.uv.observer.step("writing the patched wheels")
-        changes = [f"write {name}" for name in wheel_folder.publish(self.folder, wheels)]
-        findings = [] if write else list(self._outranked(wheels))
+        written, findings = wheel_folder.publish(self.folder, wheels)
+        changes = [f"write {name}" for name in written]
+        findings += [] if write else self._outranked(wheels)
         if adoption and write:
             changes += adoption.apply(self.uv)
         elif adoption and (diff := adoption.diff()):

@@ -1,9 +1,9 @@
 """Merges the catalog that gpuenv ships with the user's and the site's, and reports its known defects."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from packaging.version import Version
@@ -20,7 +20,6 @@ from gpuenv._catalog.lockfiles import (
     load_transient,
 )
 from gpuenv._catalog.own_wheels import NotedFile, NotedPatch, WheelNote
-from gpuenv._support import reads
 from gpuenv._support.files import config_folder
 from gpuenv.errors import bad_input
 from gpuenv.report import Finding
@@ -38,20 +37,13 @@ class Catalog:
     """The contents of every catalog in use. `roots` are their folders, the shipped one first."""
 
     roots: tuple[Path, ...]
-    read_defects: Callable[[], Sequence[Defect]]  # a new environment needs them only once uv has installed
+    patches: tuple[Patch, ...]
+    advisories: tuple[Advisory, ...]
     allowlist: tuple[Entry, ...]
     recipes: dict[str, Recipe]
     superseded: tuple[Superseded, ...]
     transient: tuple[Transient, ...] = ()
     skipped: frozenset[str] = frozenset()  # the patches that the user opts out of
-
-    @cached_property
-    def patches(self) -> tuple[Patch, ...]:
-        return tuple(defect for defect in self.read_defects() if isinstance(defect, Patch))
-
-    @cached_property
-    def advisories(self) -> tuple[Advisory, ...]:
-        return tuple(defect for defect in self.read_defects() if isinstance(defect, Advisory))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -75,7 +67,7 @@ class Catalog:
     def known_patches(self, ids: Iterable[str]) -> tuple[str, ...]:
         """The ids in lower case. It is an error if one of them is not a patch's."""
         asked = tuple(patch_id.lower() for patch_id in ids)
-        known = [patch.id for patch in self.patches] if asked else []
+        known = [patch.id for patch in self.patches]
         if unknown := [patch_id for patch_id in asked if patch_id not in known]:
             if any(advisory.id == unknown[0] for advisory in self.advisories):
                 raise bad_input(f"{unknown[0]} is an advisory, and changes no file")
@@ -95,9 +87,6 @@ class Catalog:
 def load_catalog(sites: Sequence[Path] = (), skip_patches: Iterable[str] = ()) -> Catalog:
     """Later catalogs replace earlier ones' patches, locks and recipes; allowlists add up."""
     personal = config_folder()
-    for root in (SHIPPED, *filter(None, [personal]), *sites):
-        reads.watch_tree(root / "patches")
-        reads.watch_tree(root / "lockfiles")
     for site in sites:
         if not _is_catalog(site):
             problem = "holds neither patches/ nor lockfiles/" if os.path.isdir(site) else "is not a folder"
@@ -111,28 +100,28 @@ def load_catalog(sites: Sequence[Path] = (), skip_patches: Iterable[str] = ()) -
 
 
 def read_catalogs(roots: Sequence[Path]) -> Catalog:
-    read_defects = cache(partial(_read_defects, tuple(roots)))
-    if any(root != SHIPPED for root in roots):
-        read_defects()  # a mistake in a user's catalog must show before anything changes
-    allowlist: list[Entry] = []
+    defects = _read_defects(roots)
     superseded: list[Superseded] = []
     recipes: dict[str, Recipe] = {}
-    for path in _lockfiles(roots, "allowlist.toml"):
-        allowlist += load_allowlist(path)
     for path in _lockfiles(roots, "superseded.toml"):
         superseded += load_superseded(path)
     for path in _lockfiles(roots, "recipes.toml"):
         recipes |= load_recipes(path)
     return Catalog(
         roots=tuple(roots),
-        read_defects=read_defects,
-        allowlist=tuple(allowlist),
+        patches=tuple(defect for defect in defects if isinstance(defect, Patch)),
+        advisories=tuple(defect for defect in defects if isinstance(defect, Advisory)),
+        allowlist=read_allowlists(roots),
         superseded=tuple(superseded),
         recipes=recipes,
         transient=tuple(
             each for path in _lockfiles(roots, "transient.toml") for each in load_transient(path)
         ),
     )
+
+
+def read_allowlists(roots: Sequence[Path]) -> tuple[Entry, ...]:
+    return tuple(entry for path in _lockfiles(roots, "allowlist.toml") for entry in load_allowlist(path))
 
 
 def _read_defects(roots: Sequence[Path]) -> list[Defect]:

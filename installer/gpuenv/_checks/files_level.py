@@ -29,7 +29,7 @@ def check_files(snapshot: Snapshot, findings: Sequence[Finding], seconds: float)
         detail += f"; {counted(differing, 'other')} that CuPy does not use differ"
     if unpacked := snapshot.inventory.unpacked:
         detail += f"; no hash is recorded for {counted(len(unpacked), 'file')} that a package unpacked itself"
-    if trusted := snapshot.hasher.trusted:
+    if trusted := sum(map(snapshot.hasher.trusted, snapshot.inventory.hashes)):
         count = min(trusted, matching)
         detail += f"; {count:,} {'was' if count == 1 else 'were'} not hashed again, but trusted on unchanged metadata"
     return Check("files", "passed", detail, round(seconds, 2))

@@ -11,6 +11,7 @@ from gpuenv._machine.choice import parse_archs, parse_target
 from gpuenv._machine.machine_file import load_machine
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target
+from gpuenv._sources.manifest import MANIFEST
 from gpuenv._support.files import read
 from gpuenv._support.hashing import parse_sha256
 from gpuenv.errors import bad_input
@@ -76,9 +77,14 @@ def require_own_files(outputs: Mapping[str, Path | None], inputs: Iterable[Path 
             raise bad_input(f"{option} {path} is a folder", fix="name a file")
         if str(path) == "-":
             raise bad_input(f"{option} {path} is not a file", fix="name a file")
-        if os.path.realpath(path) in taken or path.name in ("uv.lock", "pyproject.toml"):
+        if os.path.realpath(path) in taken or path.name == MANIFEST:
             raise bad_input(
                 f"{option} {path} would overwrite a file that this run needs", fix="name another file"
+            )
+        # Which other files an install reads, only uv and the build scripts know.
+        if path.resolve().suffix.lower() != ".json" and _holds_other_content(path):
+            raise bad_input(
+                f"{option} {path} would overwrite a file that is no earlier output", fix="name another file"
             )
         taken.add(os.path.realpath(path))
 
@@ -99,7 +105,13 @@ def _is_part_of(environment: Path, path: Path) -> bool:
     is_inside = real.is_relative_to(os.path.realpath(environment)) or Path(
         os.path.abspath(path)
     ).is_relative_to(environment)
-    return is_inside and real.is_file() and not re.search('"(bomFormat|traceEvents)"', read(real))
+    return is_inside and _holds_other_content(real)
+
+
+def _holds_other_content(path: Path) -> bool:
+    # The shell may have sent standard output to a log file.
+    is_file = path.is_file() and not path.is_relative_to("/dev") and path.stat().st_size > 0
+    return is_file and not re.search('"(bomFormat|traceEvents)"', read(path))
 
 
 def _writable(timeline: Path) -> Path:

@@ -1,14 +1,45 @@
 """Causes in an environment that gpuenv built, and that no longer matches its receipt."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from packaging.utils import parse_wheel_filename
+
+from gpuenv._catalog.catalog import read_allowlists
 from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy
 from gpuenv._diagnosis.evidence import Evidence
+from gpuenv._locks.pins import Pin
+from gpuenv._locks.verdicts import bad_file_findings
 from gpuenv._machine.vendors import is_cupy
+from gpuenv._sources.project_settings import catalog_settings
 from gpuenv._support.text import counted, some_of
 from gpuenv._venv.hazards import other_environment_of, startup_files
 from gpuenv._venv.patches import pristine_hashes
 from gpuenv._venv.receipt import Receipt
+from gpuenv._venv.restore import installed_pins
+from gpuenv.errors import GpuenvError, InputError
+
+
+def _bad_wheels(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
+    """By today's allowlists, with those that the install was given."""
+    receipt, spec, installed = evidence.receipt, evidence.spec, evidence.inventory.distributions
+    if receipt is None:
+        return
+    sites = list(spec.catalogs)
+    with suppress(InputError):  # the project may be gone
+        sites += catalog_settings(spec.project)[0]
+    releases = {(d.name, d.release) for d in installed if d.name in receipt.packages_by_name}
+    for entry in dict.fromkeys((*evidence.catalog.allowlist, *read_allowlists(sites))):
+        name, version, _, _ = parse_wheel_filename(entry.filename.lower())
+        if entry.verdict != "bad" or (name, version) not in releases:
+            continue
+        if repair := receipt.repair_of(name):
+            pin = Pin(name=name, version=version, hashes=(repair.served,))
+        else:
+            pin = Pin(name=name, version=version)
+            with suppress(GpuenvError):
+                pin = installed_pins(evidence.snapshot, receipt).get(name, pin)
+        yield from map(Diagnosis, bad_file_findings([pin], [entry], evidence.environment.platform))
 
 
 def _replaced_contents(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
@@ -21,11 +52,9 @@ def _replaced_contents(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         found = next(iter(inventory.named(package.name)), None)
         if found is None or found.version != package.version or found.name in damaged:
             continue
-        if (
-            found.rows
-            and package.reproducible
-            and inventory.fingerprint(found, unpatched) != package.contents
-        ):
+        # uv builds a project's own packages again whenever it sees a reason to.
+        is_ours = package.reproducible or not (evidence.from_project or found.is_editable)
+        if found.rows and is_ours and inventory.fingerprint(found, unpatched) != package.contents:
             yield cause.found(found, fix=evidence.install_command, remedy=Remedy(from_lock=True))
 
 
@@ -57,6 +86,7 @@ def _removed_packages(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
 
 
 def _behind_the_lock(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
+    yield from map(Diagnosis, evidence.project.lock_findings if evidence.project else ())
     if evidence.project and evidence.project.behind:
         yield cause.found(facts=some_of(evidence.project.behind), fix=evidence.install_command)
 
@@ -124,6 +154,7 @@ def _added_packages(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
 
 
 CAUSES = (
+    Cause("known-bad-wheel", "the allowlist calls an installed wheel bad", in_files=_bad_wheels),
     Cause(
         "contents-replaced",
         "{} has its locked version, but not the files that were installed from the lock",

@@ -17,6 +17,7 @@ from gpuenv._venv.environment import Environment
 from gpuenv._venv.inventory import Inventory
 from gpuenv._venv.receipt import Receipt
 from gpuenv._venv.snapshot import Snapshot
+from gpuenv.report import Finding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,7 @@ class ProjectState:
     locked: frozenset[str]  # every package in the lock, and those that --with added
     current: frozenset[str]  # the installed ones that have the lock's version
     other_python: str | None  # the version that uv would use, where the environment has another
+    lock_findings: tuple[Finding, ...]  # that uv.lock itself is behind
 
 
 @dataclass(frozen=True, kw_only=True)

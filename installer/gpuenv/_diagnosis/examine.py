@@ -101,7 +101,8 @@ def _report(
         findings += earlier_failure_findings(evidence, run, options)
         if options.as_gate and not run.outcome_of("import").passed:
             findings += gate_findings(evidence)
-    findings += map(repair_notice, repairs)
+    if all(finding.id != "known-bad-wheel" for finding in findings):
+        findings += map(repair_notice, repairs)
     findings += defect_findings(releases, evidence.catalog)
     findings += math_findings(evidence, run)
     findings += default_device_findings(evidence, run)

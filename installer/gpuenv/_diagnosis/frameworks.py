@@ -112,8 +112,9 @@ def _no_compiler(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator
 
 def _no_device(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
     if reason := outcome.result_as(OpenclResult).no_device:
-        on_cpu = require_command(evidence, "pocl-binary-distribution")
-        fix = f"install the GPU's OpenCL driver; or, to run on the CPU: {on_cpu}"
+        # PyPI's PoCL is too old to know recent processors.
+        fix = "install the GPU's OpenCL driver; or, to run on the CPU, install PoCL: the system's package "
+        fix += "pocl-opencl-icd, or conda-forge's pocl with OCL_ICD_VENDORS set to its etc/OpenCL/vendors"
         yield cause.found(outcome.check.detail, [reason], fix=fix)
 
 

@@ -8,6 +8,7 @@ from gpuenv._diagnosis.causes import RUN_DIAGNOSE, RUN_FIX, Cause, Reading, Sign
 from gpuenv._diagnosis.excerpt import CUPY_PACKAGES, Excerpt, Line
 from gpuenv._diagnosis.library_names import identify_symbol
 from gpuenv._diagnosis.log_requirers import ONE_CUPY
+from gpuenv._support.secrets import redact_foreign
 
 NOT_LOADED = "the program could not load"
 NO_BUILTINS = "NVRTC, the compiler that CuPy uses, could not load its builtins"
@@ -61,7 +62,9 @@ def _conflicts(cause: Cause, excerpt: Excerpt) -> Iterator[Reading]:
     for resolver, phrases in _RESOLVERS.items():
         if line := next(excerpt.lines_with(*phrases), None):
             text = excerpt.around(line)
-            reasons = dict.fromkeys(" ".join(r.split())[:300] for r in text.splitlines() if _REASON.search(r))
+            reasons = dict.fromkeys(
+                redact_foreign(" ".join(r.split()))[:300] for r in text.splitlines() if _REASON.search(r)
+            )
             contested = [name for name, count in Counter(_WANTED.findall(text)).items() if count > 1]
             facts, fix = list(reasons)[:6], ""
             if resolver == "conda" and re.search(

@@ -7,12 +7,11 @@ So each clause must be a whole sentence, and must start with `then`, `or` or `if
 import re
 from dataclasses import replace
 
+from gpuenv._support.secrets import redact_foreign
 from gpuenv.report import Finding
 
 _LONGEST_SUMMARY = 150
 _LONGEST_QUOTE = 240
-# A report hides a secret by its label, so the two must not be cut apart.
-_LABEL = re.compile(r"pass|pwd|secret|token|key\b|credential|authorization|-u |--user ", re.IGNORECASE)
 _CLAUSE = re.compile(r'(?:`[^`\n]*`|"[^"\n]*"|[^;\n])+')
 _SENTENCE_END = re.compile(r"\. (?=[A-Z])")
 _COMMON_WORD = re.compile(r"(?!Python|Windows|Numba|Dask|Ray|Microsoft)[A-Z][a-z]*\b")
@@ -23,7 +22,7 @@ def clauses_of(fix: str) -> list[str]:
 
 
 def laid_out(finding: Finding) -> Finding:
-    summary, *rest = _SENTENCE_END.split(finding.summary)
+    summary, *rest = _SENTENCE_END.split(redact_foreign(finding.summary))
     if len(summary) > _LONGEST_SUMMARY and ": " in summary:
         summary, detail = summary.split(": ", 1)
         rest.insert(0, detail)
@@ -32,7 +31,7 @@ def laid_out(finding: Finding) -> Finding:
     return replace(
         finding,
         summary=summary,
-        evidence=(*finding.evidence[:1], *causes, *finding.evidence[1:]),
+        evidence=tuple(map(redact_foreign, (*finding.evidence[:1], *causes, *finding.evidence[1:]))),
         fix="\n".join((first, *map(_as_a_later_line, others))),
     )
 
@@ -45,10 +44,9 @@ def _as_a_later_line(clause: str) -> str:
 
 def shortened(line: str) -> str:
     """A long line loses whole words from its middle, since a verdict is often at the end."""
+    line = redact_foreign(line)  # first, since a secret is known by the label before it
     if len(line) <= _LONGEST_QUOTE:
         return line
-    if _LABEL.search(line):
-        return line if len(line) <= 1000 else f"{line[:1000].rpartition(' ')[0]} ..."
     start = line[:100].rpartition(" ")[0]
     end = line[-135:].partition(" ")[2]
     return f"{start} ... {end}".strip() if start or end else f"{line[:_LONGEST_QUOTE]} ..."

@@ -39,6 +39,7 @@ def compare_with_lock(snapshot: Snapshot, machine: Machine, project: Path) -> Pr
         needed = source.needed_today(
             uv, snapshot.environment.platform, default_groups=earlier.project is not None
         )
+        findings = tuple(source.lock_findings(uv, snapshot.environment.python))
         pinned = source.pinned_python(uv) or ""
 
     has_pinned = f"{snapshot.environment.python_version}.".startswith(f"{pinned}.")
@@ -67,4 +68,5 @@ def compare_with_lock(snapshot: Snapshot, machine: Machine, project: Path) -> Pr
         locked=frozenset((*versions, *(receipt.added if receipt else ()))),
         current=frozenset(current),
         other_python=other_python,
+        lock_findings=findings,
     )

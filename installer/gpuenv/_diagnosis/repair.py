@@ -11,12 +11,12 @@ from gpuenv._diagnosis.patches import patch_statuses
 from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Pin
 from gpuenv._support.files import install_scratch
+from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv._venv import state
 from gpuenv._venv.apply import forecast_edits
 from gpuenv._venv.piecemeal import apply_piecemeal, interrupted_plan, why_not_ours
 from gpuenv._venv.plan import Plan, sharing_files_with
 from gpuenv._venv.restore import Restoration, plan_restoration
-from gpuenv._venv.set_aside import naming_moves_on_failure
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv.errors import GpuenvError, InputError, RefusedError, failure
 from gpuenv.observer import Observer

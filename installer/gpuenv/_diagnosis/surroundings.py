@@ -15,7 +15,7 @@ from gpuenv._machine.rocm_wheels import library_folders
 from gpuenv._machine.vendors import AMD, NVIDIA, VENDORS, is_cupy
 from gpuenv._probes.results import LibcudaResult, SearchPathResult
 from gpuenv._probes.runner import run_probe
-from gpuenv._support import process, reads
+from gpuenv._support import process
 from gpuenv._support.files import first_match, matching, names_in
 from gpuenv._venv.distributions import Distribution, name_and_version
 from gpuenv._venv.environment import Environment
@@ -145,8 +145,6 @@ def folders_searched_first() -> tuple[ModuleFolder, ...]:
     """Those that this shell puts in front of any environment's own."""
     entries = [] if os.environ.get("PYTHONSAFEPATH") else [(".", CURRENT_FOLDER)]
     entries += [(entry, PYTHONPATH) for entry in os.environ.get("PYTHONPATH", "").split(":") if entry]
-    for entry, _ in entries:
-        reads.watch(entry)
     return _read_module_folders(entries)
 
 
@@ -164,8 +162,6 @@ def _read_module_folder(folder: str, origin: str) -> ModuleFolder:
     # A package comes before a module of its name.
     for name in sorted(names_in(folder)):
         stem = name.partition(".")[0]
-        if name == stem:
-            reads.watch(f"{folder}/{name}/__init__.py")
         if name.endswith((".dist-info", ".egg-info")):
             releases.update([name_and_version(Path(name))])
         elif name == stem and os.path.isfile(f"{folder}/{name}/__init__.py"):

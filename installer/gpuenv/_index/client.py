@@ -22,10 +22,11 @@ import urllib3
 
 from gpuenv import __version__
 from gpuenv._index.pages import JSON_FORM, ListedFile, parse_page
-from gpuenv._index.settings import Settings, without_credentials
+from gpuenv._index.settings import Settings
 from gpuenv._index.troubles import CUT_SHORT, OFFLINE, UNREACHABLE, UNTRUSTED, Trouble, trouble_for_status
 from gpuenv._support.locations import local_path
-from gpuenv._support.text import MAX_FILE_BYTES, read_bytes, redact
+from gpuenv._support.secrets import redact, without_login
+from gpuenv._support.text import MAX_FILE_BYTES, read_bytes
 from gpuenv.errors import GpuenvError, failure
 
 T = TypeVar("T")
@@ -62,6 +63,9 @@ class Client:
                 raise failure("bad-index-page", summary) from error
 
         return self._get(url, read, f"{JSON_FORM}, text/html;q=0.1", if_missing=[])
+
+    def content(self, url: str) -> bytes:
+        return self._get(url, lambda response: b"".join(self._chunks(response, MAX_FILE_BYTES)), _ANY_FILE)
 
     def measure(self, location: str, algorithm: str = "sha256") -> tuple[str, int]:
         """The hash and the size of a file, which is streamed and never kept."""
@@ -110,7 +114,7 @@ class Client:
         offset: Callable[[], int] = lambda: 0,
     ) -> T:
         """Calls `read` on a good response. `offset` says at which byte each attempt is to start."""
-        server = urlsplit(without_credentials(url)).netloc
+        server = urlsplit(without_login(url)).netloc
         if self._settings.offline:
             raise failure(OFFLINE.id, f"{server} {OFFLINE.what}", fix=OFFLINE.fix)
         for attempt in range(self._settings.retries + 1):
@@ -148,7 +152,7 @@ class Client:
             request.headers["Authorization"] = authorization or ""
             return request
 
-        bare, proxies = without_credentials(url), dict(self._settings.proxies)
+        bare, proxies = without_login(url), dict(self._settings.proxies)
         if requests.utils.should_bypass_proxies(bare, proxies.get("no_proxy")):
             proxies = {"no_proxy": urlsplit(bare).hostname or ""}
         headers = {"Accept": accept, "Cache-Control": "max-age=0", "User-Agent": f"gpuenv/{__version__}"}

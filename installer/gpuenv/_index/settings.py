@@ -18,6 +18,7 @@ import platformdirs
 from gpuenv._support import process
 from gpuenv._support.fields import Table, load_toml
 from gpuenv._support.locations import absolute
+from gpuenv._support.secrets import with_variables, without_login
 from gpuenv._support.text import is_true
 from gpuenv.errors import bad_input
 
@@ -54,6 +55,7 @@ class Settings:
     keyring: bool
     timeout: float
     retries: int
+    cutoffs: tuple[object, ...]  # every `exclude-newer`
 
     def index_at(self, url: str) -> Index:
         """The configured index behind a URL from a lock or from uv, which both leave credentials out."""
@@ -108,11 +110,16 @@ def load_settings(folder: Path, options: Sequence[tuple[str, str]] = ()) -> Sett
         keyring=(os.environ.get("UV_KEYRING_PROVIDER") or text("keyring-provider")) == "subprocess",
         timeout=_number("UV_HTTP_TIMEOUT", 30) or 30,
         retries=min(_number("UV_HTTP_RETRIES", 3), _MOST_RETRIES),
+        cutoffs=(
+            os.environ.get("UV_EXCLUDE_NEWER"),
+            *(
+                value
+                for table in tables
+                for key, value in table.data.items()
+                if key.startswith("exclude-newer")
+            ),
+        ),
     )
-
-
-def without_credentials(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
 
 
 def _number(variable: str, default: int) -> int:
@@ -153,7 +160,7 @@ def _indexes(options: Sequence[tuple[str, str]], tables: Sequence[Table]) -> Ite
     yield from (Index(url, flat=True) for url in os.environ.get("UV_FIND_LINKS", "").split(",") if url)
     for flag, value in options:
         if flag in ("--index-url", "--extra-index-url", "--find-links"):
-            yield Index(os.path.expandvars(value), flat=flag == "--find-links")
+            yield Index(with_variables(value), flat=flag == "--find-links")
     for table in tables:
         yield from _indexes_in(table)
 
@@ -199,7 +206,7 @@ def _stored_logins() -> Iterator[_Login]:
 
 def _ask_keyring(url: str, user: str) -> str:
     keyring = shutil.which("keyring")
-    for service in (without_credentials(url), urlsplit(without_credentials(url)).netloc):
+    for service in (without_login(url), urlsplit(without_login(url)).netloc):
         if keyring and (answer := process.run([keyring, "get", service, user], timeout=30)).returncode == 0:
             return answer.stdout.rstrip("\n")
     return ""

@@ -6,8 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpuenv._index.troubles import OFFLINE, trouble_in_uv_output, uv_was_offline
@@ -53,6 +52,15 @@ _INDEX_FLAGS = ("--index-url", "--extra-index-url", "--find-links", "--no-index"
 _NOT_LISTED = r"there (is|are) no versions? of|was not found in the (package registry|provided)"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """The packages in a dry run of uv's."""
+
+    added: set[str]
+    removed: set[str]
+    direct: set[str]  # those that would come from a path or a URL
+
+
 @dataclass(frozen=True)
 class Uv:
     """The uv that gpuenv depends on, with a folder for temporary files and an observer for its progress."""
@@ -61,6 +69,7 @@ class Uv:
     observer: Observer
     project: Path | None = None  # whose settings apply, in place of the current folder's
     offline: bool = False
+    refreshed: set[str] = field(default_factory=set)  # the packages that this run has built or fetched anew
 
     def attempt(self, *arguments: str | Path, variables: Mapping[str, str] | None = None) -> process.Finished:
         """A URL that may hold a password belongs in `variables`, since every user can read the arguments."""
@@ -87,15 +96,26 @@ class Uv:
             fix="load or install such a Python, or name another with --python",
         )
 
-    @cached_property
-    def cache_folder(self) -> Path | None:
-        finished = self.attempt("cache", "dir")
-        return None if finished.returncode else Path(finished.stdout.removesuffix("\n"))
-
     def pinned_python(self) -> str | None:
         """What `uv run` would ask for in the project, from whichever file uv takes it."""
         finished = replace(self, offline=True).attempt("python", "pin")
         return next(iter(finished.stdout.splitlines()), None) if finished.returncode == 0 else None
+
+    def would_change(
+        self, *arguments: str | Path, variables: Mapping[str, str] | None = None
+    ) -> Forecast | None:
+        """What `uv pip install` would do without the network. None if it cannot tell."""
+        finished = replace(self, offline=True).attempt(
+            "pip", "install", "--dry-run", *arguments, variables=variables
+        )
+        changes = re.findall(r"^ ([-+]) ([\w.-]+)( @ )?", finished.stderr, re.MULTILINE)
+        if finished.returncode or not (changes or "Would make no changes" in finished.stderr):
+            return None
+        return Forecast(
+            added={name for sign, name, _ in changes if sign == "+"},
+            removed={name for sign, name, _ in changes if sign == "-"},
+            direct={name for _, name, is_direct in changes if is_direct},
+        )
 
     def resolve(self, purpose: str, requirements: Iterable[str], *options: str | Path) -> str:
         """Hashed requirements, from wheels alone and with no URL in them."""

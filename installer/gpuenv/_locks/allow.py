@@ -17,7 +17,8 @@ from gpuenv._catalog.lockfiles import SCHEMA, VERDICTS, Entry, Verdict, load_all
 from gpuenv._locks.pins import same_file
 from gpuenv._support.files import replace_files
 from gpuenv._support.hashing import hash_file, parse_sha256
-from gpuenv._support.text import counted, read_text, redact, some_of
+from gpuenv._support.secrets import redact
+from gpuenv._support.text import counted, read_text, some_of
 from gpuenv.errors import bad_input, failure
 from gpuenv.report import Finding
 

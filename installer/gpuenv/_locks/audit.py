@@ -19,6 +19,7 @@ from gpuenv._locks.shipped import parse_release, recipe_for, shipped_lock
 from gpuenv._locks.superseded import superseded_findings
 from gpuenv._locks.verdicts import (
     Mismatch,
+    bad_file_findings,
     known_bad_findings,
     look_up,
     refusal,
@@ -65,6 +66,7 @@ def audit(lock: Lock, catalog: Catalog, uv: Uv, *, download: bool) -> Report:
     patched = {(pin.name, original_version(pin.version)) for pin in pins if is_own(pin.version)}
     findings = [
         *one_per_cause(finding for result in results for finding in result.findings),
+        *bad_file_findings(pins, catalog.allowlist, None),
         *superseded_findings(lock, pins, catalog.superseded),
         *known_bad_findings(
             (pin for pin in pins if (pin.name, original_version(pin.version)) not in patched), catalog

@@ -1,25 +1,26 @@
 """One run of uv's resolver on the user's requirements, and its result as pins that know who asked for them."""
 
-import json
 import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from gpuenv._index.git_logins import GitLogins
 from gpuenv._index.troubles import OFFLINE, trouble_in_uv_output, uv_was_offline
-from gpuenv._index.uv import Uv, trusted_hosts, uv_failure
+from gpuenv._index.uv import Forecast, Uv, trusted_hosts, uv_failure
 from gpuenv._locks.aliases import Alias, write_index
-from gpuenv._locks.inputs import InputFile, Inputs
+from gpuenv._locks.inputs import WITH, InputFile, Inputs
 from gpuenv._locks.naming import ask_for_name
 from gpuenv._locks.pins import Pin
 from gpuenv._locks.platform import Platform
 from gpuenv._locks.requirements import format_options, format_requirements, logical_lines, parse_pin
-from gpuenv._support.files import twin_folder
+from gpuenv._support.files import twin_folder, write
 from gpuenv._support.locations import is_lasting
 from gpuenv._support.process import Finished
+from gpuenv._support.secrets import redact, with_variables
 from gpuenv._support.text import read_bytes
 from gpuenv.errors import GpuenvError, InputError, bad_input, failure
 from gpuenv.report import Finding
@@ -38,7 +39,6 @@ _OUTPUT = (
     "--no-emit-build-options",
     "--no-emit-index-annotation",
 )
-_ENCODINGS_OF_UV = ("utf-8", "utf-8-sig", "utf-16")  # for a requirements file
 _MOST_LINES_OF_REASON = 12
 
 
@@ -62,10 +62,12 @@ class Compiler:
 
     uv: Uv
     inputs: Inputs
-    options: tuple[str, ...]  # for uv: the Python, extras and groups
+    python_options: tuple[str, ...]
+    options: tuple[str, ...]  # for uv: extras and groups
     aliases: Sequence[Alias]
     platforms: Sequence[Platform]  # all that the result is for
     preferred: Sequence[Pin] = ()
+    _logins: GitLogins = field(default_factory=GitLogins)
 
     def compile(
         self, requirements: Sequence[str], constraints: Sequence[str], *options: str
@@ -87,36 +89,61 @@ class Compiler:
         """Without what only other systems get."""
         return [each for each in found if any(map(each.pin.is_for, self.platforms))]
 
+    def forecast(self, requirements: Sequence[str], *options: str) -> Forecast | None:
+        """What uv would change in the environment that `options` name, so that it holds exactly the inputs."""
+        arguments, variables, _ = self._prepare(Path(tempfile.mkdtemp(dir=self.uv.scratch)), requirements, ())
+        sources = [f"--requirements={each}" if isinstance(each, Path) else each for each in arguments]
+        return self.uv.would_change(
+            "--exact", "--deps", "--no-verify-hashes", *sources, *options, variables=variables
+        )
+
     def _run(
         self, requirements: Sequence[str], constraints: Sequence[str], options: Sequence[str]
     ) -> list[Resolved]:
         folder = Path(tempfile.mkdtemp(dir=self.uv.scratch))
-        # In the index, an alias hides the real package. The links are for a file that says --no-index.
-        places = format_options([("--find-links", str(self._alias_folder)), *self.inputs.options])
-        contents = {
-            "with.in": _lines(self.inputs.packages),
-            "gpuenv.in": places + _lines(requirements),
-            "constraints.in": _lines(constraints),
-            "output.txt": format_requirements(self.preferred),
-        }
-        for name, text in contents.items():
-            (folder / name).write_bytes(os.fsencode(text))
-        # uv settles packages in the order given, so CuPy gives way to the user's.
-        sources = [*self._files, folder / "with.in", folder / "gpuenv.in"]
-        files = (
-            f"--constraints={(folder / 'constraints.in').as_uri()}",
-            f"--output-file={folder / 'output.txt'}",
-        )
-        indexes = [(self._alias_folder / "simple").as_uri(), *os.environ.get("UV_INDEX", "").split()]
-        all_options = (*files, *_OUTPUT, *self._file_options(), *self.options, *options)
+        arguments, variables, names = self._prepare(folder, requirements, constraints)
+        output = write(folder / "output.txt", format_requirements(self.preferred))
         finished = self.uv.attempt(
-            "pip", "compile", *sources, *all_options, variables={"UV_INDEX": " ".join(indexes)}
+            *(
+                "pip",
+                "compile",
+                *arguments,
+                f"--output-file={output}",
+                *_OUTPUT,
+                *self.python_options,
+                *options,
+            ),
+            variables=variables,
         )
-        names = {str(path): str(file.path) for path, file in self._files.items()}
-        names |= {str(folder / "with.in"): "--with", str(folder / "gpuenv.in"): ""}
         if finished.returncode:
             raise _error(finished, names)
-        return list(_read(os.fsdecode((folder / "output.txt").read_bytes()), names))
+        return list(_read(self._logins.put_back(os.fsdecode(output.read_bytes())), names))
+
+    def _prepare(
+        self, folder: Path, requirements: Sequence[str], constraints: Sequence[str]
+    ) -> tuple[list[str | Path], dict[str, str], dict[str, str]]:
+        """uv's files and options, its variables, and the name by which the user knows each file."""
+        copies = {
+            write(folder / c.name, self._logins.take_from(_lines(c.lines))): c.origin
+            for c in self.inputs.copies
+        }
+        names = {str(path): origin for path, origin in copies.items()}
+        paths = {copy.origin: folder / copy.name for copy in self.inputs.copies if not copy.are_constraints}
+        for path, file in self._other_files.items():
+            paths[str(file.path)], names[str(path)] = path, str(file.path)
+        # In the index, an alias hides the real package. The links are for a file that says --no-index.
+        places = format_options([("--find-links", str(self._alias_folder)), *self.inputs.options])
+        with_variables(places)  # so that their values stay out of uv's errors
+        own = write(folder / "gpuenv.in", places + _lines(requirements))
+        limits = write(folder / "constraints.in", _lines(constraints))
+        # uv settles packages in the order given, so CuPy gives way to the user's.
+        sources = [*(paths[str(file.path)] for file in self.inputs.files), paths[WITH], own]
+        indexes = [(self._alias_folder / "simple").as_uri(), *os.environ.get("UV_INDEX", "").split()]
+        return (
+            [*sources, f"--constraints={limits.as_uri()}", *self._file_options(), *self.options],
+            {"UV_INDEX": " ".join(indexes), **self._logins.variables()},
+            names | {str(own): ""},
+        )
 
     def _file_options(self) -> Iterator[str]:
         """Those in the user's files that uv takes only from its command line."""
@@ -128,8 +155,11 @@ class Compiler:
         return write_index(self.aliases, self.uv.scratch)
 
     @cached_property
-    def _files(self) -> dict[Path, InputFile]:
-        return {readable_by_uv(file, self.uv.scratch): file for file in self.inputs.files}
+    def _other_files(self) -> dict[Path, InputFile]:
+        files = (file for file in self.inputs.files if file.kind != "requirements")
+        return {
+            _readable_by_uv(file, self._logins.take_from(file.text), self.uv.scratch): file for file in files
+        }
 
 
 def held(pins: Iterable[Pin]) -> list[str]:
@@ -137,16 +167,14 @@ def held(pins: Iterable[Pin]) -> list[str]:
     return [pin.requirement for pin in pins if pin.kind == "registry"]
 
 
-def readable_by_uv(file: InputFile, scratch: Path) -> Path:
-    """The file itself, or a copy in a twin of its folder. uv goes by a file's name, and reads few encodings."""
-    names = {"pyproject": "pyproject.toml", "script": f"{file.path.stem}.py"}
-    name = names.get(file.kind, file.path.name)
-    if is_lasting(file.path) and name == file.path.name:
-        data = read_bytes(file.path)
-        is_plain = data.replace(b"\r\n", b"\n") == file.text.encode()
-        if is_plain or (file.kind == "requirements" and json.detect_encoding(data) in _ENCODINGS_OF_UV):
-            return file.path
-    return twin_folder(file.path.parent if is_lasting(file.path) else None, name, file.text, scratch) / name
+def _readable_by_uv(file: InputFile, text: str, scratch: Path) -> Path:
+    """The file itself, or its text in a twin of its folder. uv goes by a file's name, and reads few encodings."""
+    name = {"pyproject": "pyproject.toml", "script": f"{file.path.stem}.py"}.get(file.kind, file.path.name)
+    if not is_lasting(file.path):
+        return twin_folder(None, name, text, scratch) / name
+    if name == file.path.name and read_bytes(file.path).replace(b"\r\n", b"\n") == text.encode():
+        return file.path
+    return twin_folder(file.path.parent, name, text, scratch) / name
 
 
 def _lines(items: Iterable[str]) -> str:
@@ -163,7 +191,9 @@ def _read(output: str, names: dict[str, str]) -> Iterator[Resolved]:
             try:
                 pin = parse_pin(line, Path(), ask_for_name)
             except ValueError as error:
-                raise bad_input(f"uv resolved to a line that gpuenv cannot use: {error}", [line]) from error
+                raise bad_input(
+                    f"uv resolved to a line that gpuenv cannot use: {error}", [redact(line)[:200]]
+                ) from error
             yield Resolved(
                 pin=pin,
                 text=re.sub(r"^ +#.*\n?", "", block, flags=re.MULTILINE).rstrip() + "\n",

@@ -1,6 +1,6 @@
 """The requirements that a user hands over: files that uv can compile, and single requirements.
 
-uv reads the files itself. They are read here too, to tell when they change and which indexes they name.
+uv gets copies of the requirements files, so that it resolves no line whose hashes were not seen here.
 """
 
 import os
@@ -10,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urljoin
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from gpuenv._index.settings import load_settings
 from gpuenv._locks.foreign import refuse_foreign
 from gpuenv._locks.pins import Pin
 from gpuenv._locks.requirements import (
@@ -25,15 +27,15 @@ from gpuenv._locks.requirements import (
     require_local_source,
     split_line,
     split_option,
-    with_variables,
 )
-from gpuenv._support import reads
 from gpuenv._support.fields import Table, parse_toml
-from gpuenv._support.locations import absolute, is_url, with_absolute_path
-from gpuenv._support.text import read_text
+from gpuenv._support.locations import absolute, is_url, local_path
+from gpuenv._support.secrets import redact, with_variables
+from gpuenv._support.text import decoded, read_text
 from gpuenv.errors import bad_input
 
 MAX_FILES = 200
+WITH = "--with"
 _SCRIPT_BLOCK = re.compile(r"^# /// script\s*\n((?:#.*\n)*?)# ///\s*$", re.MULTILINE)
 Option = tuple[str, str]
 
@@ -48,16 +50,26 @@ class InputFile:
     metadata: Table | None = None  # a pyproject.toml, or a script's inline block
 
 
+@dataclass(kw_only=True)
+class Copy:
+    """A requirements file for uv. Its lines keep their numbers, and an include names another copy."""
+
+    name: str
+    origin: str  # a path, a URL or --with
+    are_constraints: bool
+    lines: list[str] = field(default_factory=list)
+
+
 @dataclass
 class Inputs:
     """All that the files and requirements say, with the files that they include."""
 
-    packages: tuple[str, ...] = ()
     files: list[InputFile] = field(default_factory=list)
-    paths: list[Path] = field(default_factory=list)
+    copies: list[Copy] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)  # without comments and a script's code
     options: list[Option] = field(default_factory=list)  # with absolute paths
     explicit_indexes: list[str] = field(default_factory=list)  # that serve only the packages sent to them
+    sources: list[object] = field(default_factory=list)  # each `[tool.uv.sources]`
     direct: list[Requirement] = field(default_factory=list)
     hashed: list[Pin] = field(default_factory=list)  # uv's resolver would pass over these hashes
     pythons: SpecifierSet = field(default_factory=SpecifierSet)
@@ -68,21 +80,17 @@ class Inputs:
 
 
 def read_inputs(paths: Sequence[Path], packages: Sequence[str] = ()) -> Inputs:
-    inputs = Inputs(
-        packages=tuple(packages),
-        statements=list(map(with_absolute_path, packages)),
-        direct=list(named(packages)),
-    )
+    inputs = Inputs()
     for path in paths:
         file = _open(Path(os.path.abspath(path)))
         inputs.files.append(file)
-        inputs.paths.append(file.path)
         if file.kind == "requirements":
-            _scan_requirements(inputs, file.path, file.text, are_constraints=False)
+            _scan_requirements(inputs, str(file.path), file.text, are_constraints=False)
         elif file.metadata:
             _scan_metadata(inputs, file, file.metadata)
         else:
             inputs.statements.append(file.text)
+    _scan_requirements(inputs, WITH, "\n".join(packages), are_constraints=False)
     return inputs
 
 
@@ -134,50 +142,61 @@ def _open(path: Path) -> InputFile:
     return InputFile(path=path, text=text, kind="pyproject", metadata=document)
 
 
-def _scan_requirements(inputs: Inputs, path: Path, text: str, *, are_constraints: bool) -> None:
+def _scan_requirements(inputs: Inputs, origin: str, text: str, *, are_constraints: bool) -> Copy:
+    copy = Copy(name=f"{len(inputs.copies)}.in", origin=origin, are_constraints=are_constraints)
+    inputs.copies.append(copy)
     for number, line in logical_lines(text):
         inputs.statements.append(line)
         flag, value = split_option(line)
         try:
             if flag in ("--requirement", "--constraint"):
-                _include(inputs, path, value, are_constraints=are_constraints or flag == "--constraint")
-            elif flag in PLACE_OPTIONS:
-                inputs.options.append((flag, _place(value, path.parent)))
+                line = f"{flag} {_include(inputs, origin, value, are_constraints or flag == '--constraint').name}"
             elif flag in LOCK_OPTIONS:
-                inputs.options.append((flag, value))
-            elif not flag and not are_constraints:
-                _note_requirement(inputs, line)
+                inputs.options.append(
+                    (flag, _place(value, Path(origin).parent) if flag in PLACE_OPTIONS else value)
+                )
+                continue
+            elif not flag or "--hash" in line:
+                _note_requirement(inputs, line, is_constraint=are_constraints)
         except (ValueError, RecursionError) as error:
-            raise bad_input(f"{path}: line {number}: {str(error).splitlines()[0]}", [line[:200]]) from error
+            where = origin if origin == WITH else f"{origin}: line {number}"
+            raise bad_input(f"{where}: {str(error).splitlines()[0]}", [redact(line)[:200]]) from error
+        copy.lines += [""] * (number - 1 - len(copy.lines)) + [line]
+    return copy
 
 
-def _include(inputs: Inputs, parent: Path, name: str, *, are_constraints: bool) -> None:
-    name = with_variables(name, Path())
-    if is_url(name) or "${" in name:
-        return
-    path = Path(absolute(name, parent.parent))
-    if path in inputs.paths:
-        return
-    if len(inputs.paths) >= MAX_FILES:
+def _include(inputs: Inputs, parent: str, name: str, are_constraints: bool) -> Copy:
+    name = with_variables(name, {"PROJECT_ROOT": os.getcwd()})
+    place = absolute(urljoin(parent, name) if is_url(parent) else name, Path(parent).parent)
+    path = local_path(place)
+    origin = str(path or place)
+    for copy in inputs.copies:
+        if (copy.origin, copy.are_constraints) == (origin, are_constraints):
+            return copy
+    if len(inputs.copies) >= MAX_FILES:
         raise ValueError(f"the requirements are spread over more than {MAX_FILES} files, which is the limit")
-    if not path.exists():
+    if path and not path.exists():
         raise ValueError(f"{path} does not exist")
-    inputs.paths.append(path)
-    _scan_requirements(inputs, path, read_text(path), are_constraints=are_constraints)
+    text = read_text(path) if path else _download(place, inputs.options)
+    return _scan_requirements(inputs, origin, text, are_constraints=are_constraints)
+
+
+def _download(url: str, options: Sequence[Option]) -> str:
+    from gpuenv._index.client import Client  # it is slow to import
+
+    return decoded(Client(load_settings(Path.cwd(), options)).content(url), url)
 
 
 def _place(value: str, folder: Path) -> str:
     """As in pip and uv, a folder lies beside the file if it is there, and else in the current folder."""
     if "${" in value:
         return value
-    if not is_url(value):
-        reads.watch(folder / value)
     return absolute(value, folder if os.path.exists(folder / value) else Path())
 
 
-def _note_requirement(inputs: Inputs, line: str) -> None:
+def _note_requirement(inputs: Inputs, line: str, *, is_constraint: bool) -> None:
     text, marker, hashes = split_line(line)
-    for requirement in named([text]):
+    for requirement in named([] if is_constraint else [text]):
         requirement.marker = marker
         inputs.direct.append(requirement)
         if requirement.url and marker is None:
@@ -189,6 +208,7 @@ def _note_requirement(inputs: Inputs, line: str) -> None:
 def _scan_metadata(inputs: Inputs, file: InputFile, metadata: Table) -> None:
     project = metadata if file.kind == "script" else metadata.nested("project")
     inputs.statements.append(repr(metadata.data))
+    inputs.sources.append(metadata.nested("tool", "uv", "sources").data)
     inputs.direct += named(project.each("dependencies", str))
     inputs.pythons &= project.optional_parsed("requires-python", SpecifierSet) or SpecifierSet()
     for index in metadata.nested("tool", "uv").tables("index"):

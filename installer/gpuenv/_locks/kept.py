@@ -1,14 +1,13 @@
-"""A resolution as it is kept with an environment, and whether it still answers the user's request."""
+"""A resolution as it is kept with an environment, and what it was made under."""
 
-import os
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
+from gpuenv._index.settings import load_settings
 from gpuenv._locks.compile import Resolved
 from gpuenv._locks.inputs import Inputs
-from gpuenv._locks.pins import BUILD_FILES, Lock
+from gpuenv._locks.pins import Lock
 from gpuenv._locks.requirements import (
     HEADER_START,
     format_options,
@@ -16,9 +15,8 @@ from gpuenv._locks.requirements import (
     parse_requirements,
     with_hashes,
 )
-from gpuenv._support.files import read
 from gpuenv._support.hashing import sha256
-from gpuenv._support.text import redact
+from gpuenv._support.secrets import masked, unmasked, with_variables
 from gpuenv.errors import InputError
 
 
@@ -34,29 +32,25 @@ def index_lines(inputs: Inputs) -> str:
 
 def lock_to_keep(name: str, packages: Iterable[Resolved], inputs: Inputs, request: object) -> Lock:
     """`request` is whatever else decided the resolution, in a form that has a stable `repr`."""
-    body = index_lines(inputs) + "".join(map(_from_anywhere, packages))
-    lock = _parse(f"{HEADER_START}install`.\n{body}", name)
-    header = f"{HEADER_START}install`.\n# inputs: {_fingerprint(lock, inputs, request)}\n"
-    return replace(lock, text=redact(header + body))
+    header = f"{HEADER_START}install`.\n# inputs: {_conditions(inputs, request)}\n"
+    text = header + index_lines(inputs) + "".join(map(_from_anywhere, packages))
+    required = tuple(option for option in inputs.options if option[0] == "--require-hashes")
+    lock = _parse(text, name)
+    return replace(lock, text=masked(text), options=lock.options + required)
 
 
 def open_kept(text: str, name: str, inputs: Inputs) -> Lock | None:
     """None for a lock that was not resolved here. It was kept without credentials, which the inputs still have."""
     if "inputs" not in header_of(text):
         return None
-    usable = text
-    for url in re.findall(r"[\w+]+://[^\s'\"]+", "\n".join(inputs.statements)):
-        server = re.sub(r"(://[^/]*).*", r"\1", url)
-        usable = usable.replace(redact(url), url).replace(redact(server), server)
     try:
-        # Without the mark of a removed password, uv looks for one in its own settings.
-        return replace(_parse(usable.replace("://****@", "://"), name), text=text)
+        return replace(_parse(unmasked(text, "\n".join(inputs.statements)), name), text=text)
     except InputError:
         return None
 
 
-def answers(lock: Lock, inputs: Inputs, request: object) -> bool:
-    return header_of(lock.text).get("inputs") == _fingerprint(lock, inputs, request)
+def has_same_conditions(lock: Lock, inputs: Inputs, request: object) -> bool:
+    return header_of(lock.text).get("inputs") == _conditions(inputs, request)
 
 
 def _parse(text: str, name: str) -> Lock:
@@ -68,26 +62,14 @@ def _from_anywhere(package: Resolved) -> str:
     if pin.local_path is None:
         return package.text
     url, marker = pin.local_path.as_uri(), f" ; {pin.marker}" if pin.marker else ""
-    if pin.origin.get("editable"):
+    if pin.is_editable:
         return f"-e {url}#egg={pin.name}{marker}\n"
     within = f"#subdirectory={pin.origin['subdirectory']}" if "subdirectory" in pin.origin else ""
     return with_hashes(f"{pin.name} @ {url}{within}{marker}", pin.hashes)
 
 
-def _fingerprint(lock: Lock, inputs: Inputs, request: object) -> str:
-    statements = [redact(statement) for statement in inputs.statements]
-    return sha256(ascii((request, statements, list(_local_facts(lock, inputs)))).encode())
-
-
-def _local_facts(lock: Lock, inputs: Inputs) -> Iterator[object]:
-    """What the lock's folders require, and where they are: a copied project must not install the original."""
-    paths = [pin.local_path for pin in lock.pins if pin.local_path]
-    for path in paths:
-        if path.is_dir():
-            yield [read(path / name) for name in BUILD_FILES]
-        else:
-            with suppress(OSError):
-                yield path.stat().st_size, path.stat().st_mtime_ns
-    if paths:
-        yield [os.path.realpath(path) for path in inputs.paths if path.is_file()]
-    yield [redact(value) for _, value in inputs.options]
+def _conditions(inputs: Inputs, request: object) -> str:
+    """All that uv passes over when it judges the installed packages: their hashes, indexes and dates."""
+    places = masked(with_variables(f"{inputs.options} {inputs.explicit_indexes} {inputs.sources}"))
+    hashes = [(pin.name, pin.hashes, str(pin.marker)) for pin in inputs.hashed]
+    return sha256(ascii((request, places, hashes, load_settings(Path.cwd()).cutoffs)).encode())

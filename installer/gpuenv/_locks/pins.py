@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,24 +15,6 @@ from packaging.version import Version
 from gpuenv._locks.platform import Platform
 from gpuenv._support.locations import local_path
 from gpuenv.errors import bad_input
-
-BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_SOURCE_SUFFIXES = (
-    ".py",
-    ".pyx",
-    ".pxd",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".h",
-    ".hpp",
-    ".cu",
-    ".cuh",
-    ".hip",
-    ".f90",
-    ".rs",
-)
-_MAY_HOLD_SOURCES = re.compile(r"(?!\.|(build|dist|__pycache__)$).*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +44,9 @@ class Pin:
     index: str | None = None
     # Where one that is not from a registry lies, in pylock's words: url, path, editable, commit-id...
     origin: dict[str, Any] = field(default_factory=dict)
+    varies: bool = field(
+        default=False, compare=False
+    )  # its URL has a variable or a secret, which may have changed unseen
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
@@ -91,17 +74,13 @@ class Pin:
         return self.kind in ("vcs", "directory") or bool(self.artifacts and not self.artifacts[0].is_wheel)
 
     @property
-    def is_copied_folder(self) -> bool:
-        return self.kind == "directory" and not self.origin["editable"]
+    def is_editable(self) -> bool:
+        return bool(self.origin.get("editable"))
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the lock accepts other files, or when a folder must be built again."""
+        """Changes when the lock accepts other files."""
         facts = sorted(self.hashes) or [json.dumps(self.origin), *(a.location for a in self.artifacts)]
-        if self.kind == "directory":
-            files = (os.path.join(self.origin["path"], name) for name in BUILD_FILES)
-            facts += [str(os.stat(file).st_ctime_ns) for file in files if os.path.exists(file)]
-            facts += _source_stamps(self.origin["path"]) if self.is_copied_folder else ()
         return "sha256:" + hashlib.sha256(" ".join(facts).encode(errors="surrogateescape")).hexdigest()
 
     def has_file_named(self, filename: str) -> bool:
@@ -184,16 +163,6 @@ class Lock:
             if wanted and selected.setdefault(pin.name, pin).version != pin.version:
                 raise bad_input(f"{self.name} pins both {selected[pin.name]} and {pin}")
         return selected
-
-
-def _source_stamps(top: str) -> Iterator[str]:
-    for folder, subfolders, names in os.walk(top):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
-        subfolders[:] = [] if is_environment else sorted(filter(_MAY_HOLD_SOURCES.fullmatch, subfolders))
-        for name in [] if is_environment else sorted(names):
-            if name.endswith(_SOURCE_SUFFIXES):
-                with suppress(OSError):
-                    yield f"{folder}/{name} {os.stat(f'{folder}/{name}').st_mtime_ns}"
 
 
 def same_file(one: str, other: str) -> bool:

@@ -12,10 +12,8 @@ from packaging.version import Version
 
 from gpuenv._locks.pins import Artifact, Lock, Pin
 from gpuenv._support.fields import Table, package_name
-from gpuenv._support.hashing import parse_hash
+from gpuenv._support.hashing import ALGORITHMS, parse_hash
 from gpuenv._support.locations import absolute, filename_of, is_url, local_path
-
-_ALGORITHMS = ("sha256", "sha512", "sha384", "md5")
 
 
 def parse_pylock(document: Table, text: str) -> Lock:
@@ -105,9 +103,9 @@ def _hash(table: Table) -> str | None:
     if not hashes.data:
         return None
     keys = {key.lower(): key for key in hashes.data}
-    algorithm = next((name for name in _ALGORITHMS if name in keys), None)
+    algorithm = next((name for name in ALGORITHMS if name in keys), None)
     if algorithm is None:
-        raise table.error("hashes", f"has none of {', '.join(_ALGORITHMS)}")
+        raise table.error("hashes", f"has none of {', '.join(ALGORITHMS)}")
     return hashes.parsed(keys[algorithm], lambda digits: parse_hash(f"{algorithm}:{digits}"))
 
 

@@ -15,11 +15,13 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuenv._locks.pins import Artifact, Lock, Pin
-from gpuenv._support import reads
 from gpuenv._support.fields import Table, load_toml
-from gpuenv._support.hashing import parse_hash
+from gpuenv._support.hashing import ALGORITHMS, parse_hash
 from gpuenv._support.locations import absolute, as_url, filename_of, is_url, local_path
-from gpuenv.errors import bad_input
+from gpuenv._support.secrets import redact, with_variables, without_login, without_secrets
+from gpuenv._support.text import read_text
+from gpuenv.errors import RefusedError, bad_input
+from gpuenv.report import Finding
 
 _HASH_OPTION = re.compile(r"(?<!\S)--hash[= ]\s*(\S+)")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)")
@@ -73,7 +75,7 @@ def parse_requirements(
             if header:
                 fix = "run your `gpuenv lock create` again, which also repairs a merge conflict"
             raise bad_input(
-                f"{name}: line {number}: {str(error).splitlines()[0]}", [line[:200]], fix
+                f"{name}: line {number}: {str(error).splitlines()[0]}", [redact(line)[:200]], fix
             ) from error
     if not (pins or allow_empty):
         raise bad_input(f"{name} pins no package")
@@ -92,6 +94,13 @@ def resolve_instead(name: str) -> str:
 def header_of(text: str) -> dict[str, str]:
     is_ours = text.lstrip().startswith(HEADER_START)
     return {key: value.strip() for key, value in _HEADER_FIELD.findall(text)} if is_ours else {}
+
+
+def is_as_written(path: Path, new_text: str) -> bool:
+    """Whether gpuenv wrote the lock that `new_text` replaces, and nobody has added a comment since."""
+    text = read_text(path)
+    comments = (comment.strip() for comment in re.findall(r"(?<!\S)#.*", _HEADER_FIELD.sub("", text)))
+    return text.lstrip().startswith(HEADER_START) and set(comments) <= set(new_text.splitlines())
 
 
 def format_requirements(pins: Iterable[Pin]) -> str:
@@ -166,21 +175,17 @@ def require_local_source(name: str, text: str, folder: Path) -> None:
         )
 
 
-def with_variables(text: str, folder: Path) -> str:
-    """As uv fills them in. One that is not set stays as it is written."""
-    if "${" not in text:
-        return text
-    reads.untracked()
-    variables = {"PROJECT_ROOT": os.path.abspath(folder), **os.environ}
-    return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda match: variables.get(match[1], match[0]), text)
+def linked_wheels(pin: Pin, options: Iterable[tuple[str, str]]) -> list[Path]:
+    """The release's wheels in the local --find-links folders."""
+    folders = (local_path(with_variables(place)) for flag, place in options if flag == "--find-links")
+    files = (file for folder in folders if folder for file in sorted(folder.glob("*.whl")))
+    return [file for file in files if pin.has_file_named(file.name)]
 
 
 def _locate(text: str, folder: Path) -> tuple[str, dict[str, str]]:
     """The URL or absolute path, with variables filled in, and the parameters after its #."""
-    if local_path(text):
-        reads.untracked()
     address, _, fragment = text.partition("#") if is_url(text) else (text, "", "")
-    address = with_variables(address, folder)
+    address = with_variables(address, {"PROJECT_ROOT": os.path.abspath(folder)})
     parameters = {key: values[0] for key, values in parse_qs(fragment).items()}
     return absolute(re.sub(r"\[[\w, .-]*\]$", "", address), folder), parameters
 
@@ -202,6 +207,8 @@ def _direct(
         raise ValueError(f"{text} is not a folder")
     require_local_source(name or "a package", text, folder)
     name = name or canonicalize_name(parameters.get("egg") or _name_at(location, name_of))
+    if hashes and (is_folder or location.startswith("git+")):
+        raise ValueError("a folder or a repository has no hash that could be verified")
     if is_folder:
         return Pin(
             name=name, version=None, kind="directory", origin={"path": str(path), "editable": editable}
@@ -216,12 +223,23 @@ def _direct(
             kind="vcs",
             origin={"type": "git", "url": revision[1], "commit-id": revision[2], **origin},
         )
-    if "sha256" in parameters:
-        hashes += (parse_hash(f"sha256:{parameters['sha256']}"),)
+    if in_url := [parse_hash(f"{key}:{parameters[key]}") for key in ALGORITHMS if key in parameters][:1]:
+        if hashes and in_url[0] not in hashes and in_url[0][:6] in (digest[:6] for digest in hashes):
+            summary = f"the file of {name} cannot have both the hash in its URL and the other one"
+            raise RefusedError(
+                Finding("hash-mismatch", "error", summary, (*in_url, *hashes), "find out which is right")
+            )
+        hashes = (*in_url, *hashes)
     filename = filename_of(location)
     version = Version(filename.split("-")[1]) if filename.endswith(".whl") else None
     artifact = Artifact(filename=filename, location=location, hash=hashes[0] if hashes else None)
-    return Pin(name=name, version=version, kind="archive", origin=origin).with_artifacts([artifact])
+    return Pin(
+        name=name,
+        version=version,
+        kind="archive",
+        origin=origin,
+        varies="${" in without_secrets(without_login(text)),
+    ).with_artifacts([artifact])
 
 
 def _name_at(location: str, name_of: NameFinder | None) -> str:

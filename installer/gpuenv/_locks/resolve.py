@@ -4,10 +4,12 @@ The user's packages are resolved first. CuPy's release and NVIDIA's wheels are t
 that neither pushes a package such as torch back to an old release.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -19,19 +21,22 @@ from gpuenv._index.uv import Uv
 from gpuenv._locks import neighbours
 from gpuenv._locks.aliases import Alias, cupy_aliases, cupy_names, means_cupy
 from gpuenv._locks.compile import Compiler, NoSolution, Resolved, held
-from gpuenv._locks.cuda_wheels import of_any_minor
+from gpuenv._locks.cuda_wheels import is_of_toolkit, of_any_minor
 from gpuenv._locks.gpu_extras import selection_options
 from gpuenv._locks.inputs import Inputs, named
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.platform import Platform
-from gpuenv._locks.requirements import with_hashes
+from gpuenv._locks.requirements import linked_wheels, with_hashes
 from gpuenv._locks.toolkit_fit import ToolkitFit
+from gpuenv._locks.trusted_hashes import HashJudge
+from gpuenv._locks.verdicts import unverifiable_findings
 from gpuenv._machine.vendors import NVIDIA, Target
 from gpuenv._support.hashing import hash_file
-from gpuenv._support.locations import local_path
-from gpuenv._support.parallel import preparing
 from gpuenv.errors import GpuenvError, bad_input
 from gpuenv.report import Finding
+
+if TYPE_CHECKING:
+    from gpuenv._locks.listing import Listings
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,6 @@ class Resolver:
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
     other_targets: Sequence[Target] = ()  # that the caller will turn to if the packages need one
-    listed: Mapping[str, set[Version]] = field(default_factory=dict)  # what `listed_releases` gave already
 
     def resolve(self, limits: Sequence[str] = ()) -> Resolution:
         """`limits` are further constraints."""
@@ -101,6 +105,45 @@ class Resolver:
         added = tuple(each for each in resolution.packages if each.pin.name not in names)
         return replace(resolution, packages=added)
 
+    def is_met(
+        self, python: Path | None, installed: Mapping[str, Version | None], locked: Collection[str] = ()
+    ) -> bool:
+        """Whether uv, with no index and no cache, finds that `earlier` is installed and is exactly what is needed.
+
+        With `locked`, the names in a user's own lock, `earlier` are the additions to it.
+        """
+        pins, real = {pin.name: pin for pin in self.earlier}, self.recipe.target.distribution
+        is_installed = all(
+            name in installed and pin.version in (None, installed[name]) for name, pin in pins.items()
+        )
+        if self.upgrade or self.upgrade_packages or not (installed and is_installed):
+            return False
+        if locked:
+            wanted = [name for name in pins if is_of_toolkit(name) or name == real]
+        else:
+            toolkit = [*self.recipe.requires, *(self.recipe.math if self.math_libs else ())]
+            wanted = [real, *map(str, of_any_minor(toolkit, self.recipe.target.major))]
+        releases = filter(
+            None, (original_release(version) for name, version in installed.items() if means_cupy(name))
+        )
+        aliases = cupy_aliases(real if real in installed else None, releases, self._any_math_libraries)
+        compiler = self._compiler_with(aliases)
+        # An installed copy also meets a plain name, and says what it needed when it was built. So look twice.
+        direct = frozenset(name for name, pin in pins.items() if pin.kind != "registry")
+        for renewed in dict.fromkeys((frozenset[str](), direct)):
+            forecast = compiler.forecast(
+                wanted, f"--python={python}", *(f"--reinstall-package={name}" for name in renewed)
+            )
+            if (
+                forecast is None
+                or forecast.direct != renewed
+                or not all(map(means_cupy, forecast.added - renewed))
+            ):
+                return False
+            if ((installed.keys() - forecast.removed) | renewed).difference(locked) != pins.keys():
+                return False
+        return True
+
     def _first(self, compiler: Compiler, wanted: Sequence[str], limits: Sequence[str]) -> list[Resolved]:
         for requirement in self.inputs.direct:
             if means_cupy(requirement.name) and requirement.url and not requirement.url.endswith(".whl"):
@@ -110,7 +153,10 @@ class Resolver:
                 )
         refresh = [f"--refresh-package={each.name}" for each in self._upgraded]
         try:
-            return compiler.compile(wanted, limits, *(["--refresh"] if self.upgrade else refresh))
+            found = compiler.compile(wanted, limits, *(["--refresh"] if self.upgrade else refresh))
+            # uv's cache misses an edit to a file that a build script reads. This option refreshes offline too.
+            folders = [f"--upgrade-package={each.pin.name}" for each in found if each.pin.kind == "directory"]
+            return compiler.compile(wanted, limits, *folders) if folders else found
         except NoSolution as error:
             raise self._explained(compiler, error, wanted, limits) from error
 
@@ -197,20 +243,26 @@ class Resolver:
         if target.vendor is not NVIDIA and releases:
             findings += neighbours.unused_on(target, compiler.in_use(found))
         kept = (each for each in found if each.pin.name == real or not means_cupy(each.pin.name))
-        return Resolution(tuple(map(self._with_trusted_hashes, kept)), tuple(dict.fromkeys(findings)))
+        judge = HashJudge(
+            given=self.inputs.hashed,
+            earlier=self.earlier,
+            allowlist=self.catalog.allowlist,
+            platforms=self.platforms,
+            files_of=lambda pin: _listings(self.uv, self.inputs).files(pin),
+        )
+        if ("--require-hashes", "") in self.inputs.options:
+            _require_given_hashes(compiler.in_use(found), judge)
+        packages = tuple(self._with_trusted_hashes(each, judge) for each in kept)
+        return Resolution(packages, tuple(dict.fromkeys((*findings, *judge.findings))))
 
     def _describe_askers(self, package: Resolved, found: Sequence[Resolved]) -> Iterator[str]:
         yield from package.files_asking
         yield from (str(each.pin) for each in found if each.pin.name in package.packages_asking)
 
-    def _with_trusted_hashes(self, package: Resolved) -> Resolved:
-        """The index's hashes give way to the user's own, and to the allowlist's for a file that it calls bad."""
+    def _with_trusted_hashes(self, package: Resolved, judge: HashJudge) -> Resolved:
         pin = replace(package.pin, hashes=self._with_linked_files(package.pin))
-        for given in self.inputs.hashed:
-            if (given.name, given.version, given.kind) == (pin.name, pin.version, pin.kind):
-                pin = replace(given, marker=pin.marker)
-        bad = {entry.served: entry.locked for entry in self.catalog.allowlist if entry.verdict == "bad"}
-        pin = pin.with_hashes_replaced(bad)
+        is_upgraded = self.upgrade or any(each.name == pin.name for each in self._upgraded)
+        pin = replace(pin, hashes=judge.hashes_for(pin, is_upgraded=is_upgraded))
         if pin.hashes == package.pin.hashes:
             return package
         requirement = package.text.partition(" \\\n")[0].rstrip()
@@ -218,16 +270,7 @@ class Resolver:
 
     def _with_linked_files(self, pin: Pin) -> tuple[str, ...]:
         """Of a release in a local --find-links folder, uv hashes only the wheel for one Python."""
-        if len(self.platforms) == 1 or pin.kind != "registry":
-            return pin.hashes
-        folders = (local_path(place) for flag, place in self.inputs.options if flag == "--find-links")
-        files = [
-            file
-            for folder in folders
-            if folder
-            for file in folder.glob("*.whl")
-            if pin.has_file_named(file.name)
-        ]
+        files = linked_wheels(pin, self.inputs.options) if pin.kind == "registry" else ()
         linked = sorted(filter(None, (hash_file(str(file)) for file in files)))
         return (
             pin.hashes if set(linked).isdisjoint(pin.hashes) else tuple(dict.fromkeys((*pin.hashes, *linked)))
@@ -245,7 +288,8 @@ class Resolver:
         return Compiler(
             uv=self.uv,
             inputs=self.inputs,
-            options=(*self.python_options, *selection, f"--only-binary={','.join(cupy_names())}"),
+            python_options=self.python_options,
+            options=(*selection, f"--only-binary={','.join(cupy_names())}"),
             aliases=aliases,
             platforms=self.platforms,
             preferred=[*kept, *real, *(Pin(name=name, version=release) for name in sorted(names))],
@@ -254,7 +298,7 @@ class Resolver:
     def _aliases(self) -> list[Alias]:
         real = self.recipe.target.distribution
         releases = {self.recipe.cupy, self._preferred_release, *self.catalog.releases(real)}
-        listed = self.listed[real] if real in self.listed else listed_releases(self.uv, real, self.inputs)
+        listed = _listed_releases(self.uv, real, self.inputs)
         # A folder of patched wheels serves beside the index.
         public = {Version(release.public) for release in listed}
         releases = listed if listed and listed == public else releases | public
@@ -290,19 +334,30 @@ class Resolver:
         return {release for advisory in avoidable for release in advisory.versions_of(real)}
 
 
-def listed_releases(uv: Uv, name: str, inputs: Inputs) -> set[Version]:
+def _listed_releases(uv: Uv, name: str, inputs: Inputs) -> set[Version]:
     """Those that have a wheel, on the index from which uv would take the package."""
-    options = tuple(inputs.options)
     try:
-        # That module is slow to import, and a kept lock needs none of it.
-        with preparing("gpuenv._locks.listing"):
-            index = uv.find_index(name, options)
-        from gpuenv._locks.listing import Listings
-
-        places = Lock(name="", text="", pins=(), options=options)
-        return Listings(places, uv).releases(name, index) if index else set()
+        index = uv.find_index(name, inputs.options)
+        return _listings(uv, inputs).releases(name, index) if index else set()
     except GpuenvError:
         return set()  # uv is about to say why the index cannot be read
+
+
+def _listings(uv: Uv, inputs: Inputs) -> "Listings":
+    from gpuenv._locks.listing import Listings  # it is slow to import, and a rerun needs none of it
+
+    return Listings(Lock(name="", text="", pins=(), options=tuple(inputs.options)), uv)
+
+
+def _require_given_hashes(found: Sequence[Resolved], judge: HashJudge) -> None:
+    """As in pip, for the user's packages and all that they need. What gpuenv adds has the index's hashes."""
+    asked = [each for each in found if each.files_asking and not means_cupy(each.pin.name)]
+    for package in asked:
+        needed = (each for each in found if package.pin.name in each.packages_asking)
+        asked += [each for each in needed if each not in asked and not means_cupy(each.pin.name)]
+    unverifiable_findings(
+        (replace(each.pin, hashes=judge.given_for(each.pin)) for each in asked), refuse=True
+    )
 
 
 def _cupys(found: Iterable[Resolved]) -> list[Resolved]:

@@ -3,7 +3,9 @@
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -11,11 +13,15 @@ from packaging.version import Version
 from gpuenv._catalog.catalog import SHIPPED, Catalog
 from gpuenv._catalog.lockfiles import Recipe
 from gpuenv._index.uv import Uv
-from gpuenv._locks.pins import Lock
-from gpuenv._locks.requirements import format_requirements, parse_requirements
-from gpuenv._support.files import install_scratch, replace_files
+from gpuenv._locks.listing import Listings
+from gpuenv._locks.pins import Lock, Pin
+from gpuenv._locks.requirements import format_requirements, is_as_written, parse_requirements
+from gpuenv._locks.shipped import read_catalog_lock
+from gpuenv._locks.trusted_hashes import HashJudge
+from gpuenv._support.files import install_scratch
+from gpuenv._support.set_aside import replace_keeping
 from gpuenv._support.text import read_text
-from gpuenv.errors import GpuenvError, bad_input
+from gpuenv.errors import GpuenvError, InputError, bad_input
 from gpuenv.observer import Observer
 from gpuenv.report import Finding, Report
 
@@ -40,13 +46,13 @@ def regenerate_locks(
     folder = (into or SHIPPED) / "lockfiles"
     outdated = {
         folder / name: text.encode()
-        for name, text in _generate_all(catalog, targets, observer).items()
+        for name, text in _generate_all(catalog, targets, folder, observer).items()
         if not (folder / name).exists() or read_text(folder / name) != text
     }
+    findings = []
     if outdated and not dry_run:
         folder.mkdir(parents=True, exist_ok=True)
-        replace_files(outdated)
-    findings = []
+        findings += replace_keeping(folder, outdated, lambda path: is_as_written(path, _HEADER))
     if outdated and check:
         fix = f"gpuenv lock update --into {shlex.quote(str(into))}" if into else "gpuenv lock update"
         names = tuple(path.name for path in outdated)
@@ -61,32 +67,53 @@ def regenerate_locks(
     )
 
 
-def _generate_all(catalog: Catalog, targets: Sequence[str], observer: Observer) -> dict[str, str]:
+def _generate_all(
+    catalog: Catalog, targets: Sequence[str], folder: Path, observer: Observer
+) -> dict[str, str]:
     """The text of each lock, by file name."""
     if missing := [name for name in targets if name not in catalog.recipes]:
         raise bad_input(
             f"no catalog has a recipe for {missing[0]}, so gpuenv cannot generate its lock",
             fix=f"add a [{missing[0]}] table to lockfiles/recipes.toml",
         )
-    texts: dict[str, str] = {}
+    locks: dict[str, Sequence[Pin]] = {}
     with install_scratch() as scratch:
         uv = Uv(scratch, observer)
         for name, recipe in catalog.recipes.items():
             if not targets or name in targets:
                 observer.step(f"resolving the locks of {name}")
-                texts |= _generate(uv, recipe, catalog.releases(recipe.target.distribution))
-    return texts
+                locks |= _generate(uv, recipe, catalog.releases(recipe.target.distribution))
+        return {
+            name: _HEADER + format_requirements(_vetted(name, pins, catalog, folder, uv))
+            for name, pins in locks.items()
+        }
 
 
-def _generate(uv: Uv, recipe: Recipe, releases: set[Version]) -> dict[str, str]:
+def _vetted(name: str, pins: Iterable[Pin], catalog: Catalog, folder: Path, uv: Uv) -> Iterator[Pin]:
+    """A file that was republished since the lock was last written goes through the allowlist."""
+    path = folder / name if (folder / name).exists() else catalog.lockfile(name)
+    earlier = Lock(name=name, text="", pins=())
+    with suppress(InputError):  # writing it again repairs a damaged one
+        earlier = read_catalog_lock(path) if path else earlier
+    judge = HashJudge(
+        given=(),
+        earlier=earlier.pins,
+        allowlist=catalog.allowlist,
+        platforms=(),
+        files_of=Listings(earlier, uv).files,
+    )
+    return (replace(pin, hashes=judge.hashes_for(pin, is_upgraded=True)) for pin in pins)
+
+
+def _generate(uv: Uv, recipe: Recipe, releases: set[Version]) -> dict[str, Sequence[Pin]]:
     locks = {release: _resolve(uv, recipe, release) for release in sorted({recipe.cupy, *releases})}
-    texts = {lock.name: _HEADER + format_requirements(lock.pins) for lock in locks.values()}
+    pins: dict[str, Sequence[Pin]] = {lock.name: lock.pins for lock in locks.values()}
     if recipe.math:
         # The math libraries do not depend on CuPy's release, so one file adds them to any of the others.
         base = {pin.name for pin in locks[recipe.cupy].pins}
         added = (pin for pin in _resolve(uv, recipe, recipe.cupy, math=True).pins if pin.name not in base)
-        texts[recipe.math_filename] = _HEADER + format_requirements(added)
-    return texts
+        pins[recipe.math_filename] = tuple(added)
+    return pins
 
 
 def _resolve(uv: Uv, recipe: Recipe, release: Version, *, math: bool = False) -> Lock:

@@ -1,7 +1,7 @@
 """Judges a lock's pins by the catalog: which changed wheels the allowlist accepts, and what to warn of."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from packaging.utils import parse_wheel_filename
@@ -9,6 +9,7 @@ from packaging.utils import parse_wheel_filename
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._catalog.lockfiles import Entry, strictest
 from gpuenv._locks.pins import Lock, Pin, same_file
+from gpuenv._locks.platform import Platform
 from gpuenv._support.text import counted, some_of
 from gpuenv.errors import RefusedError
 from gpuenv.report import Finding, HashRepair
@@ -25,13 +26,15 @@ class Mismatch:
 
 
 def look_up(entries: Iterable[Entry], pin: Pin, filename: str, served: str) -> Entry | None:
-    """The entry with exactly this file name, locked hash and served hash."""
+    """The entry with exactly this file name, locked hash and served hash. A bad file is bad for every lock."""
     matches = (
         entry
         for entry in entries
         if entry.served == served
-        and same_file(entry.filename, filename)
-        and pin.locks(filename, entry.locked)
+        and (
+            entry.verdict == "bad"
+            or (same_file(entry.filename, filename) and pin.locks(filename, entry.locked))
+        )
     )
     return strictest(matches)
 
@@ -66,6 +69,31 @@ def refusal(mismatch: Mismatch, entry: Entry | None) -> Finding:
         fix += " and lock again"
     summary = f"{mismatch.filename} was served with a hash that is in neither the lock nor the allowlist"
     return Finding("hash-mismatch", "error", summary, facts, fix)
+
+
+def bad_file_findings(
+    pins: Collection[Pin], entries: Iterable[Entry], platform: Platform | None
+) -> Iterator[Finding]:
+    """For each pin that would accept a file which the allowlist calls bad, on that platform or on any."""
+    for entry in (entry for entry in entries if entry.verdict == "bad"):
+        filename = entry.filename.lower()
+        for pin in pins if platform is None or platform.rank(filename) is not None else ():
+            is_checked = pin.kind in ("directory", "vcs") or any(h.startswith("sha256:") for h in pin.hashes)
+            if entry.served in pin.hashes:
+                yield _bad_file(entry, "the lock accepts that file")
+            elif pin.has_file_named(filename) and not is_checked:
+                yield _bad_file(entry, "the lock has no sha256 that rules it out")
+
+
+def _bad_file(entry: Entry, reason: str) -> Finding:
+    summary = f"the allowlist calls a file named {entry.filename} bad, and {reason}. {entry.note}".strip()
+    fix = f"lock another release, or lock the original file in its place, with the hash {entry.locked}"
+    return Finding("known-bad-wheel", "error", summary, (f"bad: {entry.served}", *entry.evidence), fix)
+
+
+def refuse_known_bad(pins: Collection[Pin], entries: Iterable[Entry], platform: Platform) -> None:
+    if findings := dict.fromkeys(bad_file_findings(pins, entries, platform)):
+        raise RefusedError(*findings)
 
 
 def repair_notice(repair: HashRepair, fix: str = "") -> Finding:

@@ -10,7 +10,6 @@ from gpuenv._machine.access import is_container
 from gpuenv._machine.model import GFX_OVERRIDE, Host, Machine
 from gpuenv._machine.rocm_wheels import find_wheels
 from gpuenv._machine.vendors import AMD, targets_of
-from gpuenv._support import reads
 from gpuenv._support.files import read
 
 
@@ -21,7 +20,7 @@ def detect_machine(host: Host | None = None) -> Machine:
     driver, nvidia_gpus, nvidia_withheld = nvidia.find_driver_and_gpus(host)
     amd_gpus, amd_withheld = amd.find_gpus(host)
     library, version = platform.libc_ver()
-    machine = Machine(
+    return Machine(
         cpu=platform.machine(),
         glibc=version if library == "glibc" else None,
         container=is_container(host),
@@ -37,8 +36,6 @@ def detect_machine(host: Host | None = None) -> Machine:
         },
         withheld_gpus=(*nvidia_withheld, *amd_withheld),
     )
-    reads.note_machine(machine)
-    return machine
 
 
 def with_rocm_of(machine: Machine, sites: Iterable[Path], host: Host | None) -> Machine:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpuenv._machine.vendors import VENDORS, Vendor, VendorId
-from gpuenv._support import reads
 from gpuenv._support.files import read
 
 GFX_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
@@ -30,7 +29,6 @@ class Host:
         """Whether the dynamic loader has a place in which to find the library."""
         usual = (self.root / folder for folder in ("usr/lib", "usr/lib64"))
         folders = (*filter(None, self.environ.get("LD_LIBRARY_PATH", "").split(":")), *usual)
-        reads.untracked()
         is_cached = f"/{soname}\0" in read(self.root / "etc/ld.so.cache")
         return is_cached or any(os.path.exists(f"{folder}/{soname}") for folder in folders)
 

@@ -9,8 +9,6 @@ import sys
 import sysconfig
 from typing import TYPE_CHECKING
 
-from .launch import loaded_libraries
-
 if TYPE_CHECKING:
     from .results import InterpreterResult, SearchPathResult
 
@@ -20,12 +18,11 @@ def describe(result: InterpreterResult) -> None:
     sites = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
     if not is_venv:
         sites = [site.getusersitepackages(), *site.getsitepackages(), *sites]
-    result.markers = markers()
+    result.markers = _markers()
     result.prefix = sys.prefix
     result.is_venv = is_venv
     result.free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
     result.base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    result.needs = [os.path.realpath(sys.executable), *_standard_modules(), *_own_libraries()]
     result.sites = list(dict.fromkeys(os.path.realpath(path) for path in sites if os.path.isdir(path)))
 
 
@@ -34,20 +31,7 @@ def search_path(result: SearchPathResult) -> None:
     result.user_site = site.getusersitepackages()
 
 
-def _standard_modules() -> list[str]:
-    files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    return [file for file in files if file and file.startswith(os.path.dirname(os.__file__) + "/")]
-
-
-def _own_libraries() -> list[str]:
-    """Those that a module or a mount provides. The system's are the same on every node, but not the same files."""
-    try:
-        return [path for path in loaded_libraries("lib") if not path.startswith(("/lib", "/usr/lib"))]
-    except OSError:  # a chroot may have no /proc
-        return []
-
-
-def markers() -> dict[str, str]:
+def _markers() -> dict[str, str]:
     """PEP 508's, without the time that importing `packaging` takes."""
     system, version = os.uname(), sys.implementation.version
     prerelease = "" if version.releaselevel == "final" else f"{version.releaselevel[0]}{version.serial}"

@@ -36,7 +36,6 @@ class InterpreterResult(ProbeResult):
     markers: dict[str, str] = field(default_factory=dict)  # PEP 508's
     is_venv: bool = False
     free_threaded: bool = False
-    needs: list[str] = field(default_factory=list)  # the files without which it would not start
 
 
 @dataclass(kw_only=True)

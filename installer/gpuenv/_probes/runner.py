@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 from gpuenv._support import process
-from gpuenv._support.text import last_lines, redact
+from gpuenv._support.secrets import redact
+from gpuenv._support.text import last_lines
 
 if TYPE_CHECKING:
     from gpuenv._probes.results import ProbeResult
@@ -61,7 +62,6 @@ def run_probe(
             [*wrapper, python, *flags, _LAUNCHER, kind.probe, json.dumps(arguments or {}), journal],
             env={**environ, **own_folders},
             timeout=timeout,
-            is_tracked=isolated,
         )
         values = _read_journal(journal)
     result = _build_result(kind, values)

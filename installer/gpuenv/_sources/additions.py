@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpuenv._index.uv import Uv
 from gpuenv._locks.compile import NoSolution
 from gpuenv._locks.inputs import read_inputs
-from gpuenv._locks.kept import answers, lock_to_keep, open_kept
+from gpuenv._locks.kept import has_same_conditions, lock_to_keep, open_kept
 from gpuenv._locks.resolve import Resolver
 from gpuenv._locks.shipped import recipe_for
 from gpuenv._machine.choice import choose_target
@@ -28,25 +28,30 @@ def with_additions(selection: Selection, source: Source, uv: Uv, destination: De
     request = (
         target.name,
         math_libs,
+        spec.for_receipt().with_packages,
         platform.python,
         platform.cpu,
         sorted(map(str, selection.pins.values())),
     )
     added, findings = open_kept(destination.kept_additions, ADDED, inputs), selection.findings
-    if added is None or spec.upgrade or spec.upgrade_packages or not answers(added, inputs, request):
+    resolver = Resolver(
+        uv=uv,
+        catalog=source.catalog,
+        recipe=recipe,
+        inputs=replace(inputs, options=list(lock.options)),
+        platforms=[platform],
+        python_options=destination.uv_options,
+        math_libs=math_libs,
+        earlier=added.pins if added else (),
+        upgrade=spec.upgrade,
+        upgrade_packages=spec.upgrade_packages,
+    )
+    if not (
+        added
+        and has_same_conditions(added, inputs, request)
+        and resolver.is_met(destination.python, destination.installed, selection.pins)
+    ):
         uv.observer.step("resolving the packages to add to your lock's")
-        resolver = Resolver(
-            uv=uv,
-            catalog=source.catalog,
-            recipe=recipe,
-            inputs=replace(inputs, options=list(lock.options)),
-            platforms=[platform],
-            python_options=destination.uv_options,
-            math_libs=math_libs,
-            earlier=added.pins if added else (),
-            upgrade=spec.upgrade,
-            upgrade_packages=spec.upgrade_packages,
-        )
         try:
             resolution = resolver.add_to(list(selection.pins.values()), with_toolkit=math_libs)
         except NoSolution as error:

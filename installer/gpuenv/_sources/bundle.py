@@ -104,13 +104,13 @@ def open_bundle(folder: Path, observer: Observer) -> Contents:
     manifest = _read_manifest(folder)
     observer.step(f"verifying the bundle's {counted(len(manifest.files), 'file')}")
     _verify(folder, manifest)
-    lock = parse_requirements(read_text(folder / LOCK), str(folder / LOCK))
+    lock = parse_requirements(read_text(_place(folder, LOCK)), str(_place(folder, LOCK)))
     wheels = _wheels_by_release(folder, manifest)
     catalogs = (file.path.split("/")[1] for file in manifest.files if file.path.startswith(f"{CATALOGS}/"))
     findings = editable_findings(
         name for (name, _), file in wheels.items() if file.built_from and file.built_from.kind == "editable"
     )
-    if os.path.isdir(folder / UNFINISHED):
+    if os.path.isdir(folder / UNFINISHED) and _place(folder, MANIFEST).parent == folder:
         summary = "a later `gpuenv bundle` into this folder has not finished; this is the earlier bundle"
         findings.append(Finding("bundle-outdated", "warning", summary))
     return Contents(
@@ -119,7 +119,7 @@ def open_bundle(folder: Path, observer: Observer) -> Contents:
             lock,
             pins=tuple(_with_wheel(pin, wheels.get((pin.name, pin.version)), folder) for pin in lock.pins),
         ),
-        catalogs=tuple(folder / CATALOGS / name for name in sorted(set(catalogs))),
+        catalogs=tuple(_place(folder, CATALOGS) / name for name in sorted(set(catalogs))),
         findings=tuple(findings),
     )
 
@@ -137,9 +137,16 @@ def editable_findings(names: Iterable[str]) -> list[Finding]:
     return [Finding("editable-copied", "info", summary, fix=fix)] if listed else []
 
 
+def _place(folder: Path, path: str) -> Path:
+    """A kill can leave a whole new bundle with some of its parts still staged."""
+    stage = folder / UNFINISHED
+    is_staged = os.path.exists(stage / MANIFEST) and os.path.exists(stage / path.partition("/")[0])
+    return (stage if is_staged else folder) / path
+
+
 def _read_manifest(folder: Path) -> Manifest:
-    if os.path.lexists(folder / MANIFEST):
-        return parse_manifest(load_json(folder / MANIFEST))
+    if os.path.lexists(_place(folder, MANIFEST)):
+        return parse_manifest(load_json(_place(folder, MANIFEST)))
     if os.path.isdir(folder / UNFINISHED):
         summary = f"the bundle {folder} is unfinished: making it was interrupted, failed, or is still running"
         fix = "run the same `gpuenv bundle` again; it resumes"
@@ -152,8 +159,8 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _verify(folder: Path, manifest: Manifest) -> None:
-    hashes = Hasher().hash_all(str(folder / file.path) for file in manifest.files)
-    found = {file: hashes[str(folder / file.path)] for file in manifest.files}
+    hashes = Hasher().hash_all(str(_place(folder, file.path)) for file in manifest.files)
+    found = {file: hashes[str(_place(folder, file.path))] for file in manifest.files}
     findings = [
         _altered(folder, file, digest) for file, digest in found.items() if digest not in (None, file.sha256)
     ]
@@ -172,7 +179,7 @@ def _verify(folder: Path, manifest: Manifest) -> None:
 def _altered(folder: Path, file: BundledFile, digest: str | None) -> Finding:
     facts = (
         f"bundled: {file.sha256}, {counted(file.size, 'byte')}",
-        f"found:   {digest}, {counted(os.path.getsize(folder / file.path), 'byte')}",
+        f"found:   {digest}, {counted(os.path.getsize(_place(folder, file.path)), 'byte')}",
     )
     return Finding(
         "bundle-altered", "error", f"{file.path} is not the file that was bundled", facts, _COPY_AGAIN
@@ -181,11 +188,12 @@ def _altered(folder: Path, file: BundledFile, digest: str | None) -> Finding:
 
 def _catalog_files(folder: Path) -> Iterator[str]:
     """A catalog is trusted like code. File managers leave hidden files, which no catalog reads."""
-    for parent, folders, names in os.walk(folder / CATALOGS):
+    top = _place(folder, CATALOGS)
+    for parent, folders, names in os.walk(top):
         folders[:] = [name for name in folders if not name.startswith((".", "_"))]
         links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
         yield from (
-            os.path.relpath(f"{parent}/{name}", folder) for name in (*names, *links) if name[0] != "."
+            os.path.relpath(f"{parent}/{name}", top.parent) for name in (*names, *links) if name[0] != "."
         )
 
 
@@ -208,7 +216,7 @@ def _with_wheel(pin: Pin, wheel: BundledFile | None, folder: Path) -> Pin:
         summary = f"the manifest gives {wheel.path} a hash that the bundle's lock does not hold"
         raise RefusedError(Finding("bundle-altered", "error", summary, fix=_COPY_AGAIN))
     artifact = Artifact(
-        filename=os.path.basename(wheel.path), location=str(folder / wheel.path), hash=wheel.locked
+        filename=os.path.basename(wheel.path), location=str(_place(folder, wheel.path)), hash=wheel.locked
     )
     if wheel.built_from and not wheel.built_from.verified:
         # A build does not make up for a source with no hash, so the install warns of it, or refuses it.

@@ -16,7 +16,7 @@ from gpuenv._machine.model import Machine
 from gpuenv._sources.extras import ExtraPicker
 from gpuenv._sources.selection import Destination, Selection, Source
 from gpuenv._sources.spec import InstallSpec
-from gpuenv._support.text import redact
+from gpuenv._support.secrets import masked
 from gpuenv.errors import InputError, bad_input
 from gpuenv.report import Finding
 
@@ -51,7 +51,7 @@ class LockSource(Source):
             selection = (with_compiler if needs_compiler else with_additions)(
                 selection, self, uv, destination
             )
-        if self.lock.format == "requirements" and destination.kept_lock != redact(self.lock.text):
+        if self.lock.format == "requirements" and destination.kept_lock != masked(self.lock.text):
             require_complete(self.lock, selection.pins.values(), uv, destination.uv_options)
         return selection
 

@@ -8,7 +8,6 @@ from gpuenv._sources.project_settings import catalog_for
 from gpuenv._sources.selection import Source
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._sources.target import TargetSource
-from gpuenv._support import reads
 from gpuenv.errors import bad_input
 from gpuenv.observer import Observer
 
@@ -40,7 +39,6 @@ def _open_lock(place: Path, spec: InstallSpec, catalog: Catalog, machine: Machin
     from gpuenv._sources.lock_file import LockSource
     from gpuenv._sources.lock_folder import pick_lock
 
-    reads.watch(place)
     path, choice = pick_lock(place, spec, machine) if place.is_dir() else (place, None)
     lock = load_lock(path, ask_for_name)
     if lock.format == "uv":

@@ -23,10 +23,12 @@ from gpuenv._sources.project_settings import project_venv
 from gpuenv._sources.selection import Destination, Selection
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import twin_folder
-from gpuenv._support.locations import absolute, local_path
+from gpuenv._support.locations import absolute, as_url, local_path
 from gpuenv._support.text import is_true, read_bytes, some_of
 from gpuenv.errors import InputError, failure
 from gpuenv.report import Finding
+
+_OUTDATED = re.compile("(Resolving despite|Ignoring) existing lockfile.*|The lockfile .* needs to be updated")
 
 
 class ProjectSource(LockSource):
@@ -48,15 +50,40 @@ class ProjectSource(LockSource):
     def select(self, uv: Uv, destination: Destination) -> Selection:
         uv.observer.step("reading the project's lock")
         selection = super().select(uv, destination)
-        locked = self.spec.locked or is_true(os.environ.get("UV_LOCKED", ""))
-        if not self._is_outdated(uv, destination, must_know=locked):
-            return selection
-        summary = "uv.lock is out of date with the project's files or uv's settings"
+        findings = tuple(self.lock_findings(uv, destination.python))
+        if any(finding.severity == "error" for finding in findings):
+            raise InputError(*findings)
+        return replace(selection, findings=(*selection.findings, *findings))
+
+    def lock_findings(self, uv: Uv, python: Path | None) -> Iterator[Finding]:
+        """Whether uv.lock still says what the project's files ask for."""
+        check = ("lock", "--check", "--python", str(python or self.pythons))
         fix = shlex.join(["uv", "lock", "--project", str(self._root)])
-        if locked:
-            raise InputError(Finding("lock-outdated", "error", summary, fix=fix))
-        outdated = Finding("lock-outdated", "warning", f"{summary}, and is installed as it is", fix=fix)
-        return replace(selection, findings=(*selection.findings, outdated))
+        if self.spec.locked or is_true(os.environ.get("UV_LOCKED", "")):
+            finished = uv.attempt(*check)
+            if finished.returncode and "needs to be updated" not in finished.stderr:
+                raise uv_failure("confirm that uv.lock is current", finished)
+            if finished.returncode:
+                summary = "uv.lock is out of date with the project's files or uv's settings"
+                yield Finding("lock-outdated", "error", summary, fix=fix)
+            return
+        # Offline, uv cannot finish locking anew, but its log says that it set out to. A mirror is no reason.
+        indexes = [
+            *os.environ.get("UV_INDEX", "").split(),
+            *(as_url(pin.index) for pin in self.lock.pins if pin.index),
+        ]
+        variables = {"UV_INDEX": " ".join(dict.fromkeys(indexes))}
+        finished = uv.attempt(*check, "--offline", "--no-build", "--verbose", variables=variables)
+        if reason := _OUTDATED.search(finished.stderr):
+            is_wanted = is_true(os.environ.get("UV_FROZEN", ""))
+            fix += "" if is_wanted else "\nor, to use the lock as it is, set UV_FROZEN=1"
+            summary = "uv.lock is behind the project's files or uv's settings"
+            yield Finding("lock-outdated", "warning" if is_wanted else "error", summary, (reason[0],), fix)
+        elif finished.returncode and python:
+            summary = (
+                "without the network or a build, uv cannot tell whether uv.lock is behind the project's files"
+            )
+            yield Finding("lock-outdated", "warning", summary, fix="to find out, install with --locked")
 
     def _needs_compiler(self, selection: Selection, destination: Destination) -> bool:
         """Where the checks would fail without it, and where the environment has it from such an install."""
@@ -94,19 +121,6 @@ class ProjectSource(LockSource):
         again = selection.spec.for_receipt().command_for(root)
         yield Finding(
             "using-uv", "info", summary, tuple(facts), f"if that happens, run: {again}" if facts else ""
-        )
-
-    def _is_outdated(self, uv: Uv, destination: Destination, *, must_know: bool) -> bool:
-        check = ("lock", "--check", "--python", str(destination.python or self.pythons))
-        if must_know:
-            finished = uv.attempt(*check)
-            if finished.returncode and "needs to be updated" not in finished.stderr:
-                raise uv_failure("confirm that uv.lock is current", finished)
-            return bool(finished.returncode)
-        # Offline, uv cannot finish locking anew, but its log says that it set out to.
-        log = uv.attempt(*check, "--offline", "--no-build", "--verbose").stderr
-        return (
-            re.search("needs to be updated|(Resolving despite|Ignoring) existing lockfile", log) is not None
         )
 
     def _pins(self, uv: Uv, platform: Platform, extras: Sequence[str], *more: str) -> dict[str, Pin]:

@@ -27,16 +27,21 @@ def member_folder(project: Path | None, package: str | None) -> Path | None:
 
 
 def catalog_for(project: Path | None, catalogs: Sequence[Path], skip_patches: Sequence[str] = ()) -> Catalog:
-    """A workspace's `[tool.gpuenv]` comes first, then its member's, then the options."""
+    sites, skipped = catalog_settings(project)
+    return load_catalog([*sites, *catalogs], [*skip_patches, *skipped])
+
+
+def catalog_settings(project: Path | None) -> tuple[list[Path], list[str]]:
+    """The catalogs and the patches to skip. A workspace's `[tool.gpuenv]` comes before its member's."""
     sites: list[Path] = []
-    skipped = [*skip_patches]
+    skipped: list[str] = []
     folders = [_root_of(project), Path(os.path.abspath(project))] if project else []
     for folder in dict.fromkeys(folders):
         table = load_toml(folder / "pyproject.toml").nested("tool", "gpuenv")
         table.allow_only("catalogs", "skip-patches")
         sites += [folder / site for site in table.each("catalogs", Path)]
         skipped += table.each("skip-patches", str)
-    return load_catalog([*sites, *catalogs], skipped)
+    return sites, skipped
 
 
 def venv_for(project: Path | None, venv: Path | None, python: str | None) -> Path | None:

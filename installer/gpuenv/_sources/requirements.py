@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from packaging.version import Version
-
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._index.uv import Uv
 from gpuenv._locks.compile import NoSolution
 from gpuenv._locks.inputs import read_inputs
-from gpuenv._locks.kept import answers, lock_to_keep, open_kept
+from gpuenv._locks.kept import has_same_conditions, lock_to_keep, open_kept
 from gpuenv._locks.neighbours import CudaConflict
 from gpuenv._locks.pins import Lock
-from gpuenv._locks.resolve import Resolver, listed_releases
+from gpuenv._locks.resolve import Resolver
 from gpuenv._locks.shipped import parse_release, recipe_for
 from gpuenv._machine.choice import TargetChoice, choose_target, objection
 from gpuenv._machine.model import Machine
@@ -25,7 +23,7 @@ from gpuenv.report import Finding
 
 
 class RequirementsSource(Source):
-    """The files of -r and the requirements of --with. They are resolved again only when they change."""
+    """The files of -r and the requirements of --with. The index is asked only if the environment does not meet them."""
 
     def __init__(self, spec: InstallSpec, catalog: Catalog, machine: Machine) -> None:
         super().__init__(spec, catalog, machine)
@@ -33,15 +31,10 @@ class RequirementsSource(Source):
         self._ideal = choose_target(machine, spec.target, spec.archs)
         self._name = " and ".join(file.path.name for file in self._inputs.files) or "the packages of --with"
         self.pythons = recipe_for(catalog, self._ideal.target).python & self._inputs.pythons
-        self._listed: dict[str, set[Version]] = {}
-
-    def look_ahead(self, uv: Uv) -> None:
-        cupy = self._ideal.target.distribution
-        self._listed[cupy] = listed_releases(uv, cupy, self._inputs)
 
     def select(self, uv: Uv, destination: Destination) -> Selection:
         kept = open_kept(destination.kept_lock, self._name, self._inputs)
-        choice = self._reusable(kept, destination) if kept else None
+        choice = self._reusable(uv, kept, destination) if kept else None
         findings: tuple[Finding, ...] = ()
         if kept and choice:
             lock = kept
@@ -81,12 +74,14 @@ class RequirementsSource(Source):
                     return choice, *self._resolve(uv, destination, target, kept)
             raise
 
-    def _reusable(self, kept: Lock, destination: Destination) -> TargetChoice | None:
+    def _reusable(self, uv: Uv, kept: Lock, destination: Destination) -> TargetChoice | None:
         """The kept lock's target, if that lock is still the answer."""
         target = next(filter(None, (target_of_distribution(pin.name) for pin in kept.pins)), None)
-        if target is None or self.spec.upgrade or self.spec.upgrade_packages:
+        if target is None or not has_same_conditions(kept, self._inputs, self._request(target, destination)):
             return None
-        if not answers(kept, self._inputs, self._request(target, destination)):
+        if not self._resolver(uv, destination, target, kept).is_met(
+            destination.python, destination.installed
+        ):
             return None
         if target is self._ideal.target:
             return self._ideal
@@ -106,8 +101,7 @@ class RequirementsSource(Source):
 
     def _request(self, target: Target, destination: Destination) -> object:
         spec, platform = self.spec, destination.platform
-        selected = (sorted(spec.extras), spec.all_extras, sorted(spec.groups))
-        return target.name, spec.cupy, spec.math_libs, selected, platform.python, platform.cpu
+        return target.name, spec.cupy, spec.math_libs, platform.python, platform.cpu
 
     def _resolve(
         self,
@@ -118,8 +112,20 @@ class RequirementsSource(Source):
         others: Sequence[Target] = (),
     ) -> tuple[Lock, tuple[Finding, ...]]:
         uv.observer.step(f"resolving {self._name} for {target.name}")
+        resolution = self._resolver(uv, destination, target, kept, others).resolve()
+        request = self._request(target, destination)
+        return lock_to_keep(self._name, resolution.packages, self._inputs, request), resolution.findings
+
+    def _resolver(
+        self,
+        uv: Uv,
+        destination: Destination,
+        target: Target,
+        kept: Lock | None,
+        others: Sequence[Target] = (),
+    ) -> Resolver:
         spec, recipe = self.spec, recipe_for(self.catalog, target)
-        resolution = Resolver(
+        return Resolver(
             uv=uv,
             catalog=self.catalog,
             recipe=recipe,
@@ -135,7 +141,4 @@ class RequirementsSource(Source):
             upgrade=spec.upgrade,
             upgrade_packages=spec.upgrade_packages,
             other_targets=others,
-            listed=self._listed,
-        ).resolve()
-        request = self._request(target, destination)
-        return lock_to_keep(self._name, resolution.packages, self._inputs, request), resolution.findings
+        )

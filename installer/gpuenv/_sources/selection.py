@@ -9,13 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+from packaging.version import Version
+
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._catalog.own_wheels import original_version
 from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.platform import SERVED_PYTHONS, Platform
 from gpuenv._locks.superseded import superseded_findings
-from gpuenv._locks.verdicts import unverifiable_findings
+from gpuenv._locks.verdicts import refuse_known_bad, unverifiable_findings
 from gpuenv._machine.choice import TargetChoice
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import is_cupy
@@ -39,6 +41,7 @@ class Selection:
     extras: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     unusable: Mapping[str, Finding] = field(default_factory=dict)  # by package: no file for this Python
+    outdated: frozenset[str] = frozenset()  # installed from a source that has no hash, and has changed since
 
     @property
     def cupy(self) -> CupyRelease | None:
@@ -51,8 +54,9 @@ class Selection:
             None,
         )
 
-    def vetted(self, catalog: Catalog) -> "Selection":
+    def vetted(self, catalog: Catalog, platform: Platform) -> "Selection":
         """Warns of pins that are superseded or have no hash. The latter are refused if hashes are required."""
+        refuse_known_bad(self.pins.values(), catalog.allowlist, platform)
         requires_hashes = (
             self.spec.require_hashes
             or is_true(os.environ.get("UV_REQUIRE_HASHES", ""))
@@ -111,6 +115,7 @@ class Destination:
     kept_name: str = ""
     kept_lock: str = ""
     kept_additions: str = ""
+    installed: Mapping[str, Version | None] = field(default_factory=dict)  # in an environment that stays
 
     @property
     def uv_options(self) -> tuple[str, ...]:
@@ -135,10 +140,6 @@ class Source(ABC):
     def pinned_python(self, uv: Uv) -> str | None:
         """The Python that the source asks for when the user names none."""
         return None
-
-    def look_ahead(self, uv: Uv) -> None:
-        """Fetches what a first `select` needs for any Python. It runs while the Python is being chosen."""
-        return
 
     def closing_advice(self, selection: Selection, root: Path) -> Iterable[Finding]:
         """What the user should know to keep the environment at `root` working."""

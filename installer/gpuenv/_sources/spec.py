@@ -14,7 +14,7 @@ from gpuenv._machine.choice import parse_archs, parse_target
 from gpuenv._machine.vendors import parse_arch
 from gpuenv._support.fields import Table
 from gpuenv._support.locations import with_absolute_path
-from gpuenv._support.text import without_passwords
+from gpuenv._support.secrets import without_secrets
 from gpuenv.errors import bad_input
 
 _LISTS = {
@@ -151,7 +151,7 @@ class InstallSpec:
             lock=lock,
             bundle=bundle,
             requirements=tuple(Path(os.path.abspath(path)) for path in self.requirements),
-            with_packages=tuple(without_passwords(with_absolute_path(text)) for text in self.with_packages),
+            with_packages=tuple(without_secrets(with_absolute_path(text)) for text in self.with_packages),
             catalogs=tuple(catalog.resolve() for catalog in self.catalogs),
             exact=False if self.exact is False else None,
             locked=False,

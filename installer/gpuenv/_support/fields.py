@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from packaging.utils import canonicalize_name
 
+from gpuenv._support.secrets import redact
 from gpuenv._support.text import read_text
 from gpuenv.errors import InputError, NewerFormatError, bad_input
 
@@ -95,14 +96,14 @@ class Table:
 
     def _checked(self, key: str, value: object, kind: type[T]) -> T:
         if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-            raise self.error(key, f"expected {_KINDS[kind]}, not {repr(value)[:80]}")
+            raise self.error(key, f"expected {_KINDS[kind]}, not {redact(repr(value))[:80]}")
         return value
 
     def _converted(self, key: str, value: str, parse: Callable[[str], T]) -> T:
         try:
             return parse(value)
         except ValueError as error:
-            raise self.error(key, f"{value[:120]!r}: {str(error).splitlines()[0]}") from error
+            raise self.error(key, f"{redact(value)[:120]!r}: {str(error).splitlines()[0]}") from error
 
 
 def load_toml(path: Path) -> Table:

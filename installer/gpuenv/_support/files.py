@@ -11,10 +11,28 @@ from pathlib import Path
 
 import platformdirs
 
+STATE_FOLDER = ".gpuenv"  # gpuenv's own, within each folder that it writes
 TEMPORARY_SUFFIX = ".gpuenv-new"
 BACKUP_SUFFIX = ".gpuenv-old"
 
 _ABANDONED_AFTER = 3 * 24 * 3600
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The error of a failed write, as on a full disk, names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+def write(path: Path, content: str | bytes) -> Path:
+    """For a file of gpuenv's own, which nobody else is reading."""
+    with naming(path):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode(errors="surrogateescape"))
+    return path
 
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
@@ -54,7 +72,7 @@ def discard_leftovers(path: Path) -> None:
 def _stage(path: Path, content: bytes) -> None:
     discard_leftovers(path)
     temporary = _beside(path, TEMPORARY_SUFFIX)
-    with temporary.open("xb") as file:
+    with naming(path), temporary.open("xb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -89,7 +107,7 @@ def install_scratch() -> Iterator[Path]:
         folder = tempfile.TemporaryDirectory(prefix="scratch-", dir=cache, ignore_cleanup_errors=True)
     except (OSError, RuntimeError):  # the second is for a user with no home folder
         folder = tempfile.TemporaryDirectory(prefix="gpuenv-", ignore_cleanup_errors=True)
-    with folder as name:
+    with folder as name, naming(Path(name)):
         yield Path(name)
 
 

@@ -4,16 +4,19 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Mapping
 
-from gpuenv._support.linked_files import LARGE, LinkedFiles, content_key, shared_identity
 from gpuenv._support.parallel import map_in_threads
 
 _CHUNK = 2**20
 _MOST_THREADS = 8
-_NewFile = tuple[str, str, str | None]  # its identity, its path, and the identity that its other links share
+_LARGE = 2**18  # handing a smaller file to a thread costs more than hashing it
+_KERNEL_TICK = 0.01  # the longest that Linux can be built with
+_MOST_CLOCK_SKEW = 600  # seconds between this machine and its file server
 
-_DIGITS = {"md5": 32, "sha256": 64, "sha384": 96, "sha512": 128}
+_DIGITS = {"sha256": 64, "sha512": 128, "sha384": 96, "md5": 32}
+ALGORITHMS = tuple(_DIGITS)  # in the order in which a file's hashes are preferred
 
 
 def parse_sha256(text: str) -> str:
@@ -26,77 +29,60 @@ def parse_sha256(text: str) -> str:
 class Hasher:
     """Hashes many files at once, and each unchanged file only once.
 
-    A file's identity is its path, size, inode and two times. Every write moves ctime, which no user can set.
+    A file's identity is its name, size, inode and two times. Every write moves ctime, which no user can set.
     """
 
-    def __init__(
-        self, remembered: Mapping[str, str] | None = None, linked: LinkedFiles | None = None
-    ) -> None:
-        """Without `remembered` it reads every file, and only adds to `linked`."""
-        self.trusts_nothing, self._remembered = remembered is None, dict(remembered or {})
-        self.linked = linked
-        self._hashed: dict[str, str | None] = {}
-        self._identities: dict[str, str] = {}
-        self._just_linked: set[str] = set()
-
-    def expect_links(self, paths: Iterable[str]) -> None:
-        """uv has just put these in place. Only for them does a new ctime not mean that somebody has written."""
-        if not self.trusts_nothing:
-            self._just_linked.update(paths)
+    def __init__(self, remembered: Mapping[str, str] | None = None) -> None:
+        """`remembered` holds an earlier run's hashes, by identity. Without it, every file is read."""
+        self.trusts_nothing, self.remembered = remembered is None, remembered or {}
+        self._hashed: dict[str, str | None] = {}  # by identity
+        self._identities: dict[str, str] = {}  # by path; none for a file whose identity proves nothing
 
     def hash_all(self, paths: Iterable[str]) -> dict[str, str | None]:
         """None stands for a file that is missing or unreadable."""
-        identities, hashes, large = {}, dict.fromkeys(paths), []
-        small: list[_NewFile] = []
+        hashes: dict[str, str | None] = dict.fromkeys(paths)
+        small: list[str] = []
+        large: list[str] = []
+        pause = 0.0
         for path in hashes:
+            self._identities.pop(path, None)
             if status := _status_of(path):
-                identities[path] = identity = _identity(path, status)
-                if digest := self._known(identity) or self._known_as_link(identity, path, status):
-                    hashes[path] = digest
-                elif status.st_size < LARGE:
-                    small.append((identity, path, None))
-                else:
-                    large.append((status.st_size, (identity, path, shared_identity(path, status))))
-        threads = 1 + min(_MOST_THREADS, len(os.sched_getaffinity(0)))
-        batches = [small, *([file] for _, file in sorted(large, reverse=True))]
-        map_in_threads(self._hash, batches, threads=threads)
-        hashes.update((path, self._hashed[identity]) for batch in batches for identity, path, _ in batch)
-        self._identities, self._just_linked = identities, set()
+                # A clock that has gone back will show a ctime of the future a second time.
+                if status.st_ctime <= time.time():
+                    self._identities[path] = _identity(path, status)
+                hashes[path] = self._known(path)
+                if not hashes[path]:
+                    pause = max(pause, _rest_of_tick(status))
+                    (large if status.st_size >= _LARGE else small).append(path)
+        time.sleep(pause)
+
+        def read(batch: list[str]) -> None:
+            for path in batch:
+                hashes[path] = hash_file(path)
+                if path in self._identities:
+                    self._hashed[self._identities[path]] = hashes[path]
+
+        batches = [small, *([path] for path in large)]
+        map_in_threads(read, batches, threads=1 + min(_MOST_THREADS, len(os.sched_getaffinity(0))))
         return hashes
 
-    @property
-    def trusted(self) -> int:
-        """How many of the last files were not read, because an earlier run had hashed them."""
-        return len(self._remembered.keys() & self._identities.values())
+    def trusted(self, path: str) -> bool:
+        """Whether the file was not read, because an earlier run had hashed it."""
+        return self._identities.get(path) in self.remembered
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self._hashed)
+    def identities_of(self, paths: Iterable[str]) -> dict[str, str]:
+        return {self._identities[path]: digest for path in paths if (digest := self._known(path))}
 
-    def to_remember(self) -> Iterator[tuple[str, str]]:
-        return ((each, digest) for each in self._identities.values() if (digest := self._known(each)))
+    def _known(self, path: str) -> str | None:
+        identity = self._identities.get(path, "")
+        return self.remembered.get(identity) or self._hashed.get(identity)
 
-    def _known(self, identity: str) -> str | None:
-        return self._remembered.get(identity) or self._hashed.get(identity)
 
-    def _known_as_link(self, identity: str, path: str, status: os.stat_result) -> str | None:
-        """Takes over the hash that a new link is known by."""
-        if not (self.linked and path in self._just_linked):
-            return None
-        shared = shared_identity(path, status) if status.st_size >= LARGE else None
-        if digest := self.linked.read_early.pop(content_key(status), None):
-            self._hashed[identity] = digest
-            if shared:
-                self.linked.note(shared, digest)
-        elif shared and (digest := self.linked.hash_of(shared)):
-            self._remembered[identity] = digest
-        return digest
-
-    def _hash(self, files: Iterable[_NewFile]) -> None:
-        for identity, path, shared in files:
-            self._hashed[identity] = digest = hash_file(path)
-            if self.linked and shared and digest:
-                self.linked.note(shared, digest)
+def _rest_of_tick(status: os.stat_result) -> float:
+    """For how long a further write could still get this file's ctime. Lustre and old ext4 count whole seconds."""
+    if status.st_ctime < time.time() - _MOST_CLOCK_SKEW:
+        return 0.0
+    return 2 * _KERNEL_TICK + (0 if status.st_ctime_ns % 10**9 else 1)
 
 
 def hash_file(path: str, algorithm: str = "sha256") -> str | None:
@@ -122,8 +108,8 @@ def _status_of(path: str) -> os.stat_result | None:
 
 
 def _identity(path: str, status: os.stat_result) -> str:
-    """The device is left out, since each node numbers a shared one anew."""
-    return f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {path}"
+    """Each node numbers a shared device anew, and a staged file's folder moves, so both are left out."""
+    return f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {path.rpartition('/')[2]}"
 
 
 def sha256(content: bytes) -> str:

@@ -42,7 +42,13 @@ def absolute(location: str, folder: Path) -> str:
     if not location or "\0" in location:
         raise ValueError("expected a URL or a path")
     if is_url(location):
-        urlsplit(location).port  # noqa: B018 - reading it validates the URL
+        try:
+            urlsplit(location).port  # noqa: B018 - reading it validates the URL
+        except ValueError:
+            # Its own message would quote a part of the password.
+            raise ValueError(
+                "the URL is not valid; in a password, write / as %2F, # as %23 and ? as %3F"
+            ) from None
         return location
     return os.path.abspath(folder / location)
 

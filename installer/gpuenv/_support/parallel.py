@@ -1,11 +1,9 @@
 """The one way in which gpuenv runs things side by side."""
 
-import importlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 from gpuenv._support import process
@@ -54,35 +52,6 @@ def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], *, thr
 def in_parallel(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
     one, other = map_in_threads(lambda call: call(), [first, second], threads=2)
     return cast(Result, one), cast(Other, other)
-
-
-@contextmanager
-def preparing(*needs: str | Callable[[], object]) -> Iterator[None]:
-    """Imports modules, and calls functions that keep their result, while the block waits for a child process.
-
-    Whoever needs one of them later meets any failure.
-    """
-
-    def prepare_all() -> None:
-        with suppress(Exception):
-            for need in needs:
-                if isinstance(need, str):
-                    importlib.import_module(need)
-                else:
-                    need()
-
-    helper = threading.Thread(target=prepare_all, daemon=True)
-    helper.start()
-    try:
-        try:
-            yield
-        except Exception:
-            helper.join()
-            raise
-        helper.join()
-    except KeyboardInterrupt:
-        _wind_down(lambda: not helper.is_alive())
-        raise
 
 
 def attempt_all(

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from gpuenv._support import reads
-from gpuenv._support.text import MAX_FILE_BYTES, printable, read_at_most, redact
+from gpuenv._support.secrets import redact
+from gpuenv._support.text import MAX_FILE_BYTES, printable, read_at_most
 from gpuenv.errors import failure
 
 _log = logging.getLogger(__name__)
@@ -55,14 +55,8 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     on_stderr: Callable[[str], None] | None = None,
-    is_tracked: bool = False,
 ) -> Finished:
-    """Run a command to its end or its time limit. Its process group does not outlive the call.
-
-    `is_tracked` says that the caller has told `reads` of all that the command's answer depends on.
-    """
-    if not is_tracked:
-        reads.untracked()
+    """Run a command to its end or its time limit. Its process group does not outlive the call."""
     arguments = [str(part) for part in command]
     deadline = float("inf") if timeout is None else time.monotonic() + timeout
     lines: deque[str] = deque(maxlen=_KEPT_LINES)

@@ -5,16 +5,13 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from gpuenv._support import reads
 from gpuenv.errors import bad_input
 
 MAX_FILE_BYTES = 64 * 2**20
 
 _PIECE = 2**18
-_URL = re.compile(r"(?<=://)[^\s`'\"<>]+")
-_QUERY_VALUE = re.compile(r"(?<=[?&])([^=&#]+)=[^&#)]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -27,7 +24,6 @@ def read_at_most(file: IO[bytes], limit: int) -> bytes:
 
 
 def read_bytes(path: Path) -> bytes:
-    reads.watch(path)
     try:
         with path.open("rb") as file:
             data = read_at_most(file, MAX_FILE_BYTES + 1)
@@ -39,34 +35,16 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    return decoded(read_bytes(path), path)
+
+
+def decoded(data: bytes, path: Path | str) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte order mark, and with any line endings."""
-    data = read_bytes(path)
     try:
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise bad_input(f"{path}: line {line} is not UTF-8 or UTF-16 text", fix="save it as UTF-8") from error
-
-
-def redact(text: str) -> str:
-    """Hide the user, the password and the query values of every URL."""
-    if "://" not in text:
-        return text
-    return _URL.sub(lambda url: _QUERY_VALUE.sub(r"\1=****", re.sub(r"^[^/]*@", "****@", url[0])), text)
-
-
-def redacted(document: Any) -> Any:
-    """Every text in a document that is about to become JSON."""
-    if isinstance(document, dict):
-        return {key: redacted(item) for key, item in document.items()}
-    if isinstance(document, list | tuple):
-        return [redacted(item) for item in document]
-    return redact(document) if isinstance(document, str) else document
-
-
-def without_passwords(text: str) -> str:
-    """For a file that must stay usable. A variable such as ${TOKEN} is no secret, and neither is ssh's user."""
-    return re.sub(r"(?<!ssh)://(?![^/\s]*\$\{\w+\}@)[^/\s]*@", "://", text)
 
 
 def printable(text: str) -> str:

@@ -1,28 +1,27 @@
-"""Carries a Plan out: stage the new packages, clear the old ones away, move the new ones in, verify, patch."""
+"""Carries a Plan out: stage and verify the new packages, clear the old ones away, move the new ones in, patch."""
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuenv._locks.pins import Pin
-from gpuenv._support.files import names_in, replace_files, walk
+from gpuenv._support.files import STATE_FOLDER, names_in, replace_files, walk
 from gpuenv._support.hashing import hash_file
-from gpuenv._support.text import counted, some_of
+from gpuenv._support.set_aside import forecast_notice, moved_notice, notice
+from gpuenv._support.text import counted
 from gpuenv._venv import state
 from gpuenv._venv.clearing import Clearing, files_of
-from gpuenv._venv.delivery import Delivery, Installer, add_reason, cache_notice, deliver
+from gpuenv._venv.delivery import Installer
 from gpuenv._venv.distributions import Distribution
-from gpuenv._venv.early_hashing import hashing_early
-from gpuenv._venv.environment import STATE_FOLDER, Environment, sites_in
+from gpuenv._venv.environment import Environment, sites_in
 from gpuenv._venv.patches import set_patches, statuses
 from gpuenv._venv.plan import Plan
 from gpuenv._venv.receipt import RECEIPT
-from gpuenv._venv.set_aside import MOST_FILES_NAMED, forecast_notice, moved_notice, notice
 from gpuenv._venv.snapshot import Snapshot
+from gpuenv._venv.staging import staged
 from gpuenv._venv.venv_files import VIRTUALENV_FILES, options_to_keep, own_files
 from gpuenv.errors import GpuenvError, RefusedError
 from gpuenv.report import Finding, HashRepair
@@ -45,18 +44,14 @@ def apply_plan(
     The caller holds the environment's lock, and calls `state.mark_finished` once the receipt is written.
     """
     change = _Change(plan, before, installer, create_at)
-    if create_at and state.is_vacant(create_at):
-        change.fill_new_environment()
-    else:
-        if create_at:
-            change.rebuild_environment()
-        change.replace_packages()
-        change.repair_single_files()
-    change.replace_poisoned_packages()
-    findings = [*change.delivery.findings, *change.findings]
+    if create_at:
+        change.make_environment()
+    change.replace_packages()
+    change.repair_single_files()
+    findings = change.findings
     if change.clearing.set_aside:
         findings.append(moved_notice(change.clearing.set_aside, change.root))
-    repairs = tuple(change.delivery.repairs.values())
+    repairs = tuple(change.repairs.values())
     return Applied(snapshot=_patched(change.snapshot), repairs=repairs, findings=tuple(findings))
 
 
@@ -101,32 +96,19 @@ class _Change:
         if create_at:
             there = replace(before.environment.twin_at(create_at), sites=tuple(sites_in(create_at)))
             self.old = Snapshot(there, before.catalog, before.hasher)
-        self.clearing, self.delivery = Clearing(self.old, self.sites), Delivery()
+        self.clearing = Clearing(self.old, self.sites)
+        self.repairs: dict[str, HashRepair] = {}
         self.findings: list[Finding] = []
         self.placed: set[str] = set()
 
-    def fill_new_environment(self) -> None:
-        """There is nothing to lose, so uv can install straight into it."""
-        state.mark_unfinished(self.root, ())
-        self._create_venv()
-        self.uv.observer.step(f"installing {counted(len(self.plan.install), 'package')}")
-        self._deliver(self.installer, self.plan.install)
-        self.snapshot = self.snapshot.again()
-        # Patched before it is verified, it is read only once. But a patch must not cover up a poisoned file.
-        files = [file for survey in self.snapshot.surveys for file in survey.files.values()]
-        if files and all(file and file.content == file.pristine for file in files):
-            self.snapshot = _with_patches(self.snapshot)
-
-    def rebuild_environment(self) -> None:
-        outgoing = self.files_of_old_environment()
-        # A wheel that is refused must leave the old environment as it is.
-        deliver(
-            self.installer,
-            self.snapshot.environment,
-            [pin for pin in self.plan.install if pin.kind != "directory"],
-            self.old.catalog.allowlist,
-            (),
-        )
+    def make_environment(self) -> None:
+        outgoing = []
+        if not state.is_vacant(self.root):
+            outgoing = self.files_of_old_environment()
+            # A wheel that is refused must leave the old environment as it is.
+            wheels = [pin for pin in self.plan.install if pin.kind != "directory"]
+            with staged(self.installer, self.snapshot, wheels, self.uv.scratch / "trial"):
+                pass
         self.clearing.at_risk(outgoing, {})
         state.mark_unfinished(self.root, self.old.inventory.strays.values())
         self.clearing.remove(outgoing)
@@ -187,45 +169,15 @@ class _Change:
         if folders:
             self._swap(folders, ())
 
-    def replace_poisoned_packages(self) -> None:
-        """uv trusts its unpacked cache, which a write in place in any other environment can poison."""
-        if not self.plan.install:
-            return
-        self.uv.observer.step("verifying the installed files")
-        names = {pin.name for pin in self.delivery.from_cache}
-        delivered = (d for d in self.snapshot.distributions if d.name in names)
-        self.snapshot.hasher.expect_links(at for d in delivered for at in d.locations.values())
-        inventory = self.snapshot.inventory
-        damaged = {damage.distribution.name for damage in inventory.damage}
-        if poisoned := [pin for pin in self.delivery.from_cache if pin.name in damaged]:
-            # uv has only just written these files.
-            fresh = files_of(d for pin in poisoned for d in inventory.named(pin.name))
-            self.clearing.learn({location: inventory.hashes.get(location) for location in fresh})
-            self.delivery.findings += [
-                cache_notice(pin, "uv's cache holds changed files") for pin in poisoned
-            ]
-            try:
-                self._swap(poisoned, (), past_cache=True)
-            except GpuenvError as error:
-                changed = [
-                    f"uv's cache holds a changed {damage.path}, so {damage.distribution.name} had to be fetched again"
-                    for damage in inventory.damage
-                    if damage.distribution.name in names
-                ]
-                add_reason(error, some_of(changed, MOST_FILES_NAMED))
-                raise
-
     def _swap(
-        self,
-        pins: Sequence[Pin],
-        removed: Sequence[Distribution],
-        *,
-        past_cache: bool = False,
-        clear_debris: bool = False,
+        self, pins: Sequence[Pin], removed: Sequence[Distribution], *, clear_debris: bool = False
     ) -> None:
         environment = self.snapshot.environment
-        with _staging_folder(environment) as stage:
-            self._deliver(replace(self.installer, prefix=stage), pins, past_cache=past_cache)
+        # Beside site-packages, so that moving a file in is a rename. A killed run leaves it to the next one.
+        stage = environment.site.parent / ".gpuenv-staging"
+        with staged(self.installer, self.snapshot, pins, stage, self.plan.refetch) as (_, delivery):
+            self.repairs |= delivery.repairs
+            self.findings += delivery.findings
             outgoing = _outgoing(self.snapshot, pins, removed)
             incoming = _destinations(stage, environment)
             self.clearing.at_risk(outgoing, incoming)
@@ -243,12 +195,6 @@ class _Change:
                 self.clearing.place(str(site), str(environment.site))
             self.placed.update(incoming)
         self.snapshot = self.snapshot.again()
-
-    def _deliver(self, installer: Installer, pins: Sequence[Pin], *, past_cache: bool = False) -> None:
-        refetch = {pin.name for pin in pins} if past_cache else self.plan.refetch
-        environment, catalog = self.snapshot.environment, self.old.catalog
-        with hashing_early(self.uv, self.old.hasher, environment, pins):
-            self.delivery.include(deliver(installer, environment, pins, catalog.allowlist, refetch))
 
     def _create_venv(self) -> None:
         model, receipt = self.snapshot.environment, self.old.receipt
@@ -282,29 +228,14 @@ def _outgoing(snapshot: Snapshot, pins: Iterable[Pin], removed: Iterable[Distrib
     )
 
 
-@contextmanager
-def _staging_folder(environment: Environment) -> Iterator[Path]:
-    """Beside site-packages, so that moving a file in is a rename. A killed run leaves it to the next one."""
-    stage = environment.site.parent / ".gpuenv-staging"
-    shutil.rmtree(stage, ignore_errors=True)
-    try:
-        stage.mkdir()
-        # Red Hat's Pythons put compiled packages under lib64, which a virtual environment links to lib.
-        (stage / "lib").mkdir()
-        (stage / "lib64").symlink_to("lib")
-        yield stage
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
-
-
 def _destinations(stage: Path, environment: Environment) -> dict[str, str]:
     """Each staged file, by the place that it is to take."""
     destinations = {}
-    for staged, path in walk(stage):
+    for file, path in walk(stage):
         if in_site := re.fullmatch(r"lib/python3[^/]*/site-packages/(.+)", path, re.DOTALL):
-            destinations[f"{environment.site}/{in_site[1]}"] = staged
+            destinations[f"{environment.site}/{in_site[1]}"] = file
         elif path not in ("lib64", ".lock"):
-            destinations[f"{environment.real_root}/{path}"] = staged
+            destinations[f"{environment.real_root}/{path}"] = file
     return destinations
 
 
@@ -335,10 +266,5 @@ def _patched(snapshot: Snapshot) -> Snapshot:
     # Damage and strays can be what a killed `patch apply` left.
     if not (needed or snapshot.inventory.damage or snapshot.inventory.strays):
         return snapshot
-    return _with_patches(snapshot)
-
-
-def _with_patches(snapshot: Snapshot) -> Snapshot:
-    catalog = snapshot.catalog
     set_patches(snapshot.surveys, {patch.id for patch in catalog.patches} - catalog.skipped, apply=True)
     return snapshot.again()

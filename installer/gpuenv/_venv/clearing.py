@@ -11,12 +11,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gpuenv._support.files import walk
+from gpuenv._support.files import STATE_FOLDER, walk
 from gpuenv._support.hashing import hash_file
+from gpuenv._support.set_aside import set_aside
 from gpuenv._venv.distributions import Distribution
-from gpuenv._venv.environment import STATE_FOLDER
 from gpuenv._venv.hazards import bytecode_of
-from gpuenv._venv.set_aside import set_aside
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv.errors import failure
 

@@ -3,7 +3,6 @@
 uv stops at the first mismatch, so it is run again without that package until every suspect file is known.
 """
 
-import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,14 +11,16 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from gpuenv._catalog.lockfiles import Entry
+from gpuenv._index.git_logins import GitLogins
 from gpuenv._index.uv import Uv, trusted_hosts, uv_failure
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.pylock import format_pylock
-from gpuenv._locks.requirements import format_options, format_requirements
-from gpuenv._locks.verdicts import Mismatch, look_up, refusal
+from gpuenv._locks.requirements import format_options, format_requirements, linked_wheels
+from gpuenv._locks.verdicts import Mismatch, look_up, refusal, refuse_known_bad
+from gpuenv._support.files import write
+from gpuenv._support.locations import local_path
 from gpuenv._support.process import Finished
 from gpuenv._venv.environment import Environment
-from gpuenv._venv.uv_cache import unpacked_wheels
 from gpuenv.errors import GpuenvError, RefusedError
 from gpuenv.report import Finding, HashRepair
 
@@ -62,13 +63,40 @@ class Installer:
         """Whether it could do without the index, which has nothing to add to cached bytes with the locked hash."""
         if self.uv.offline or not all(pin.hashes and _is_named_only(pin) for pin in pins):
             return False
-        if len(unpacked_wheels(self.uv.cache_folder, environment, pins)) < len(pins):
-            return False
         return replace(self, uv=replace(self.uv, offline=True)).install(environment, pins) is None
+
+    def may_change(self, pin: Pin) -> bool:
+        """Whether the same line of the lock can give other files tomorrow. An index's release counts as fixed."""
+        if pin.kind != "registry":
+            return pin.kind == "directory" or pin.is_unverifiable
+        local = [local_path(a.location) for a in pin.artifacts] or linked_wheels(pin, self.lock.options)
+        return not pin.hashes and any(local)
+
+    def would_install(self, environment: Environment, pins: Sequence[Pin]) -> set[str]:
+        forecast = self.uv.would_change(*self._arguments(environment, pins, GitLogins())) if pins else None
+        return forecast.added if forecast else {pin.name for pin in pins}
 
     def _run(
         self, environment: Environment, pins: list[Pin], past_cache: bool, *, beside_ranges: bool = False
     ) -> Finished:
+        logins = GitLogins()
+        arguments = self._arguments(environment, pins, logins, beside_ranges=beside_ranges)
+        # uv's cache notices only some edits to a folder, and a server may let it keep a URL's file for long.
+        unsure = {
+            pin.name for pin in pins if self.may_change(pin) and not pin.is_editable
+        } - self.uv.refreshed
+        arguments += [f"--reinstall-package={name}" for name in sorted(unsure)]
+        if past_cache:
+            # Verbose, because only its log names the file that uv chose.
+            arguments += ["--cache-dir", self.uv.scratch / "cache", "--link-mode=copy", "--verbose"]
+        finished = self.uv.attempt("pip", "install", *arguments, variables=logins.variables())
+        if not (finished.returncode or past_cache):
+            self.uv.refreshed.update(unsure)
+        return finished
+
+    def _arguments(
+        self, environment: Environment, pins: Sequence[Pin], logins: GitLogins, *, beside_ranges: bool = False
+    ) -> list[str | Path]:
         requires_hashes = bool(pins[0].hashes) and not beside_ranges
         options: list[str | Path] = [
             "--no-deps",
@@ -76,17 +104,21 @@ class Installer:
         ]
         options += ["--verify-hashes"] if beside_ranges else []
         if _is_named_only(pins[0]):
-            file = self.uv.scratch / "pins.txt"
             lines = format_requirements(replace(pin, marker=None) for pin in pins)
             if beside_ranges:
                 # With ==, a local version such as 1.0+site would match too, and have no hash to verify.
                 lines = lines.replace("==", "===")
-                (overrides := self.uv.scratch / "overrides.txt").write_text(lines)
+                overrides = write(self.uv.scratch / "overrides.txt", lines)
                 options.append(f"--overrides={overrides.as_uri()}")
-            file.write_bytes(os.fsencode(format_options(self.lock.options) + lines))
+            file = write(self.uv.scratch / "pins.txt", format_options(self.lock.options) + lines)
         else:
-            file = self.uv.scratch / "pylock.toml"
-            file.write_bytes(format_pylock(pins).encode(errors="surrogateescape"))
+            bare = (
+                replace(pin, origin=pin.origin | {"url": logins.take_from_url(pin.origin["url"])})
+                if pin.kind == "vcs"
+                else pin
+                for pin in pins
+            )
+            file = write(self.uv.scratch / "pylock.toml", format_pylock(bare))
             options.append("--preview-features=pylock")
         options += trusted_hosts(self.lock.options)
         for flag, value in self.lock.options:
@@ -94,18 +126,9 @@ class Installer:
                 options.append(f"{flag}={value}")
         if not self.lock.may_build:
             options.append("--only-binary=:all:")
-        # uv's cache does not notice an edit to a folder's sources.
-        options += [
-            f"--refresh-package={pin.name}" for pin in pins if pin.is_copied_folder and not self.uv.offline
-        ]
         if self.prefix:
             options += ["--prefix", self.prefix]
-        if past_cache:
-            # Verbose, because only its log names the file that uv chose.
-            options += ["--cache-dir", self.uv.scratch / "cache", "--link-mode=copy", "--verbose"]
-        return self.uv.attempt(
-            "pip", "install", "--python", environment.python, *options, "--requirements", file
-        )
+        return ["--python", environment.python, *options, "--requirements", file]
 
 
 def _is_named_only(pin: Pin) -> bool:
@@ -114,16 +137,10 @@ def _is_named_only(pin: Pin) -> bool:
 
 @dataclass
 class Delivery:
-    """What uv installed from its cache, and what it took to get the right bytes of the rest."""
+    """What it took to get the right bytes."""
 
-    from_cache: list[Pin] = field(default_factory=list)
     repairs: dict[str, HashRepair] = field(default_factory=dict)  # by package
     findings: list[Finding] = field(default_factory=list)
-
-    def include(self, other: "Delivery") -> None:
-        self.from_cache += other.from_cache
-        self.repairs |= other.repairs
-        self.findings += other.findings
 
 
 def deliver(
@@ -134,7 +151,8 @@ def deliver(
     refetch: Collection[str],
 ) -> Delivery:
     """The packages named in `refetch` come from the index even if uv's cache has the locked bytes."""
-    delivery, errors = Delivery(from_cache=[pin for pin in pins if pin.name not in refetch]), []
+    refuse_known_bad(pins, allowlist, environment.platform)
+    delivery, errors, from_cache = Delivery(), [], [pin for pin in pins if pin.name not in refetch]
 
     def fetch_again(pin: Pin, *, was_wrong: bool) -> None:
         try:
@@ -154,9 +172,9 @@ def deliver(
     for pin in pins:
         if pin.name in refetch:
             fetch_again(pin, was_wrong=False)
-    is_done = installer.install_from_cache(environment, delivery.from_cache)
-    while not is_done and (finished := installer.install(environment, delivery.from_cache)):
-        subject = _subject(finished, delivery.from_cache)
+    is_done = installer.install_from_cache(environment, from_cache)
+    while not is_done and (finished := installer.install(environment, from_cache)):
+        subject = _subject(finished, from_cache)
         if subject and _has_wrong_bytes(finished):
             fetch_again(subject, was_wrong=True)
         else:
@@ -164,7 +182,7 @@ def deliver(
             # After a refusal by the server, the other files may still have something to tell.
             if subject is None or "HTTP status" not in finished.stderr:
                 break
-        delivery.from_cache.remove(subject)
+        from_cache.remove(subject)
     if refused := [error for error in errors if isinstance(error, RefusedError)]:
         others = [error for error in errors if error not in refused]
         raise RefusedError(*(f for error in (*sorted(refused, key=str), *others) for f in error.findings))

@@ -14,13 +14,14 @@ from gpuenv._locks.platform import Platform
 from gpuenv._machine.detect import with_rocm_of
 from gpuenv._machine.model import Host, Machine
 from gpuenv._machine.rocm_wheels import unpacks_on_use
+from gpuenv._probes.results import InterpreterResult
 from gpuenv._probes.runner import run_probe
-from gpuenv._support import process, reads
+from gpuenv._support import process
+from gpuenv._support.files import STATE_FOLDER
 from gpuenv._support.text import last_lines
 from gpuenv.errors import bad_input, failure
 
 DEFAULT_VENV = Path(".venv")
-STATE_FOLDER = ".gpuenv"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,6 @@ class Environment:
     markers: dict[str, str]
     is_venv: bool
     free_threaded: bool
-    needs: tuple[str, ...] = ()  # the files without which its Python would not start
 
     @property
     def python_version(self) -> Version:
@@ -113,8 +113,6 @@ def sites_in(root: Path) -> dict[Path, Path]:
 
 
 def describe_python(python: Path) -> Environment:
-    from gpuenv._probes.results import InterpreterResult  # a new environment can start without it
-
     observation = run_probe(python, InterpreterResult, isolated=True, timeout=120)
     result = observation.result
     # The probe itself may not start on a Python that is too old.
@@ -125,8 +123,6 @@ def describe_python(python: Path) -> Environment:
     if observation.failure:
         summary = f"{python} does not run as Python 3.10 or newer: {observation.failure}"
         raise failure("unusable-python", summary, last_lines(observation.log, 3))
-    for file in result.needs:
-        reads.watch(file)
     return Environment(
         root=Path(result.prefix),
         python=python,
@@ -135,7 +131,6 @@ def describe_python(python: Path) -> Environment:
         markers=result.markers,
         is_venv=result.is_venv,
         free_threaded=result.free_threaded,
-        needs=tuple(result.needs),
     )
 
 

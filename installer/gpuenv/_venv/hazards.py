@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+from gpuenv._probes.results import BytecodeResult
 from gpuenv._probes.runner import run_probe
 from gpuenv._support.files import names_in
 from gpuenv._support.parallel import map_in_threads
@@ -101,20 +102,11 @@ def bytecode_of(locations: Iterable[str]) -> Iterator[str]:
         yield from (f"{cache}/{name}" for name in names_in(cache) if name.partition(".")[0] in modules)
 
 
-def changed_since(location: str, moment: float) -> bool:
-    try:
-        return os.lstat(location).st_ctime >= moment
-    except OSError:
-        return False
-
-
 def wrong_bytecode(environment: Environment, cached: Sequence[str], *, recompile: bool) -> list[str]:
     """Those of the files that Python would use, and that it cannot load.
 
     With `recompile`, also those that hold other code than their sources give, which takes longer.
     """
-    from gpuenv._probes.results import BytecodeResult  # a new environment has no bytecode
-
     tag = f".cpython-{environment.python_version.major}{environment.python_version.minor}"
     own = [location for location in cached if re.search(rf"{tag}(\.opt-[12])?\.pyc$", location)]
     count = min(_MOST_PROBES, len(os.sched_getaffinity(0)), math.ceil(len(own) / _FILES_FOR_A_PROBE))

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from gpuenv._catalog.lockfiles import Transient
 from gpuenv._machine.vendors import is_cupy
-from gpuenv._support import reads
 from gpuenv._support.files import read, walk
 from gpuenv._support.hashing import Hasher, hash_file
 from gpuenv._venv.distributions import Distribution
@@ -133,9 +132,6 @@ def take_inventory(
                 bytecode.append(location)
             elif location not in owned and path not in expected:
                 strays[location] = path
-    inside = f"{environment.real_root}/"
-    if not all(location.startswith(inside) for location in owned):
-        reads.untracked()
     hashes = hasher.hash_all([*owned, *strays])
     deleted, unpacked = _own_changes(distributions, transient)
     # An archive can hold links to folders, which have no hash.

@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuenv._sources.project_settings import venv_for
-from gpuenv._support import reads
 from gpuenv._support.locations import StrPath, as_path
 from gpuenv._venv.environment import DEFAULT_VENV, Environment, describe_python, describe_venv
 from gpuenv._venv.receipt import usable_receipt
-from gpuenv._venv.state import watch_environment
 from gpuenv.errors import GpuenvError, bad_input
 
 
@@ -48,7 +46,6 @@ def find_environment(
     if venv and python:
         raise bad_input("--venv and --python both name the environment: give one")
     if python:
-        reads.untracked()
         if os.path.isdir(python):
             return _describe_with_fix(Path(python))
         found = shutil.which(python) or shutil.which(f"python{python}")
@@ -57,7 +54,6 @@ def find_environment(
         # Not resolved: a virtual environment's Python is a link to its base.
         return describe_python(Path(os.path.abspath(found)))
     if venv is None and prefer_active:
-        reads.watch(DEFAULT_VENV)
         # Conda's base is active in many shells, so it comes after the project's own environment.
         conda = None if DEFAULT_VENV.exists() else os.environ.get("CONDA_PREFIX")
         active = os.environ.get("VIRTUAL_ENV") or conda
@@ -69,7 +65,6 @@ def find_environment(
 
 def _describe_with_fix(root: Path) -> Environment:
     """The receipt can be read even where the environment's Python does not run."""
-    watch_environment(root)
     try:
         return describe_venv(root)
     except GpuenvError as error:

@@ -7,8 +7,8 @@ from pathlib import Path
 from gpuenv._catalog.builds import is_other_build
 from gpuenv._catalog.catalog import Catalog, outdated_wheel_findings
 from gpuenv._catalog.own_wheels import original_version
+from gpuenv._support.files import STATE_FOLDER
 from gpuenv._support.text import some_of
-from gpuenv._venv.environment import STATE_FOLDER
 from gpuenv._venv.inventory import Inventory
 from gpuenv._venv.ledger import Ledger
 from gpuenv._venv.patches import PatchSurvey, statuses, survey_patches

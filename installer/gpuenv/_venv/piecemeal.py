@@ -85,10 +85,7 @@ def _without_foreign_patches(snapshot: Snapshot) -> Snapshot:
     surveys = [s for s in snapshot.surveys if why_not_ours(snapshot.environment, s.distribution)]
     foreign = {patch.id for survey in surveys for patch in survey.patches}
     patches = tuple(patch for patch in snapshot.catalog.patches if patch.id not in foreign)
-    defects = (*patches, *snapshot.catalog.advisories)
-    catalog = replace(
-        snapshot.catalog, read_defects=lambda: defects, skipped=frozenset(snapshot.skipped_patches)
-    )
+    catalog = replace(snapshot.catalog, patches=patches, skipped=frozenset(snapshot.skipped_patches))
     return Snapshot(snapshot.environment, catalog, snapshot.hasher)
 
 

@@ -91,17 +91,18 @@ def plan_changes(
     exact: bool,
     refetch: Collection[str] = (),
     spare: Collection[str] = (),
+    outdated: Collection[str] = (),
 ) -> Plan:
     """`exact` removes every package that is neither in `pins` nor in `spare`."""
     catalog, receipt = snapshot.catalog, snapshot.receipt
     locked_before = receipt.packages_by_name if receipt else {}
     remove = tuple(old for old in unwanted_packages(pins, snapshot, exact=exact) if old.name not in spare)
-    sharing = {distribution.name for distribution in sharing_files_with(remove, snapshot.distributions)}
+    renewed = {*outdated, *(d.name for d in sharing_files_with(remove, snapshot.distributions))}
     install, kept_repairs = [], []
     for pin in pins.values():
         package, repair = locked_before.get(pin.name), receipt.repair_of(pin.name) if receipt else None
         entry = look_up(catalog.allowlist, pin, repair.filename, repair.served) if repair else None
-        if package is None or not _came_from(pin, package, snapshot) or pin.name in sharing:
+        if package is None or not _came_from(pin, package, snapshot) or pin.name in renewed:
             install.append(pin)
         elif entry and entry.verdict != "bad":
             kept_repairs.append(entry.as_repair())

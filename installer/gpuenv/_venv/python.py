@@ -15,7 +15,6 @@ from gpuenv._locks.platform import Platform, served_minors
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._venv.distributions import name_and_version
 from gpuenv._venv.environment import Environment, describe_venv, sites_in
-from gpuenv._venv.known_pythons import describe_empty_venv
 from gpuenv._venv.receipt import Receipt
 from gpuenv._venv.venv_files import changed_settings, read_config
 from gpuenv.errors import GpuenvError, InputError, bad_input, failure
@@ -78,7 +77,7 @@ def _scratch_venv(uv: Uv, request: str, supported: SpecifierSet, *, may_download
     version = _earlier_minor(trial, None)
     if version and Version(version.removesuffix("t")) < Version(served_minors()[0]):
         raise _unsupported(version, supported)
-    return describe_empty_venv(trial)
+    return describe_venv(trial)
 
 
 def _earlier_minor(root: Path, receipt: Receipt | None) -> str | None:

@@ -15,10 +15,11 @@ from gpuenv._locks.pins import Lock
 from gpuenv._machine.vendors import parse_arch
 from gpuenv._sources.spec import InstallSpec, parse_spec, spec_from_arguments
 from gpuenv._support.fields import Table, load_json
-from gpuenv._support.files import replace_files
+from gpuenv._support.files import STATE_FOLDER, replace_files
 from gpuenv._support.hashing import parse_sha256, sha256
-from gpuenv._support.text import read_text, redact
-from gpuenv._venv.environment import STATE_FOLDER, Environment
+from gpuenv._support.secrets import masked
+from gpuenv._support.text import read_text
+from gpuenv._venv.environment import Environment
 from gpuenv.errors import InputError, NewerFormatError
 from gpuenv.report import HashRepair
 
@@ -121,7 +122,7 @@ def write_receipt(environment: Environment, receipt: Receipt, kept: Mapping[str,
         **asdict(receipt),
         "arguments": receipt.spec.to_arguments(),
     }
-    contents = {environment.state / name: redact(lock.text).encode() for name, lock in kept.items()}
+    contents = {environment.state / name: masked(lock.text).encode() for name, lock in kept.items()}
     contents[environment.state / RECEIPT] = json.dumps(document, indent=1, default=str).encode() + b"\n"
     replace_files(
         {path: new for path, new in contents.items() if not path.is_file() or path.read_bytes() != new}

@@ -7,11 +7,11 @@ from packaging.specifiers import SpecifierSet
 
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._index.uv import Uv
+from gpuenv._support.set_aside import moved_notice
 from gpuenv._venv.clearing import Clearing
 from gpuenv._venv.environment import Environment, sites_in
 from gpuenv._venv.python import choose_python
 from gpuenv._venv.receipt import usable_receipt, write_receipt
-from gpuenv._venv.set_aside import moved_notice
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv._venv.venv_files import VIRTUALENV_FILES, options_to_keep, own_files, read_config, read_settings
 from gpuenv.report import Finding

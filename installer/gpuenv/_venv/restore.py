@@ -17,6 +17,7 @@ from gpuenv._sources.project_settings import catalog_for
 from gpuenv._sources.selection import ADDED
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.hashing import sha256
+from gpuenv._support.secrets import unmasked
 from gpuenv._support.text import some_of
 from gpuenv._venv.apply import apply_plan
 from gpuenv._venv.delivery import Installer
@@ -25,7 +26,7 @@ from gpuenv._venv.plan import Plan, is_intact, plan_changes
 from gpuenv._venv.receipt import KEPT_ADDITIONS, KEPT_LOCK, Receipt, read_kept_lock
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv._venv.sync import finish, installed_package
-from gpuenv.errors import InputError, bad_input
+from gpuenv.errors import GpuenvError, InputError, bad_input
 from gpuenv.observer import Observer
 from gpuenv.report import Finding
 
@@ -78,9 +79,7 @@ def plan_restoration(
         lock, own_catalog = contents.lock, contents.catalog_with(spec)
     else:
         lock, own_catalog = installed_lock(environment, receipt), catalog_for(spec.project, spec.catalogs)
-    if receipt.additions_sha256:
-        additions = _open_resolved(read_kept_lock(environment.root, KEPT_ADDITIONS) or "", ADDED, spec)
-        lock = replace(lock, pins=(*lock.pins, *(additions.pins if additions else ())))
+    lock = _with_additions(lock, environment, receipt)
     added = [root for root in snapshot.catalog.roots if root not in own_catalog.roots]
     catalog = replace(
         read_catalogs([*own_catalog.roots, *added]), skipped=frozenset(snapshot.skipped_patches)
@@ -103,6 +102,20 @@ def plan_restoration(
     )
 
 
+def installed_pins(snapshot: Snapshot, receipt: Receipt) -> dict[str, Pin]:
+    """The entry of the lock that each package came from."""
+    environment = snapshot.environment
+    return _pins_of(
+        receipt, _with_additions(installed_lock(environment, receipt), environment, receipt), snapshot
+    )
+
+
+def _with_additions(lock: Lock, environment: Environment, receipt: Receipt) -> Lock:
+    text = read_kept_lock(environment.root, KEPT_ADDITIONS) if receipt.additions_sha256 else None
+    additions = _open_resolved(text, ADDED, receipt.spec) if text else None
+    return replace(lock, pins=(*lock.pins, *additions.pins)) if additions else lock
+
+
 def installed_lock(environment: Environment, receipt: Receipt) -> Lock:
     """The user's own file while it is unchanged, since only that has credentials. Otherwise the kept copy."""
     path, spec = Path(receipt.lock_name), receipt.spec
@@ -122,8 +135,7 @@ def installed_lock(environment: Environment, receipt: Receipt) -> Lock:
         return parse_requirements(kept, receipt.lock_name)
     if resolved := _open_resolved(kept, receipt.lock_name, spec):
         return resolved
-    # Without the mark of a removed password, uv looks for one in its own settings.
-    return parse_lock(kept.replace("://****@", "://"), path, ask_for_name)
+    return parse_lock(unmasked(kept), path, ask_for_name)
 
 
 def _open_resolved(text: str, name: str, spec: InstallSpec) -> Lock | None:
@@ -132,7 +144,7 @@ def _open_resolved(text: str, name: str, spec: InstallSpec) -> Lock | None:
 
     try:
         inputs = read_inputs(spec.requirements)
-    except InputError:
+    except GpuenvError:
         inputs = read_inputs(())  # they are read only for their credentials
     return open_kept(text, name, inputs)
 

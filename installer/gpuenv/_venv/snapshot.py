@@ -12,7 +12,6 @@ from gpuenv._venv.distributions import Distribution, Need, find_distributions, n
 from gpuenv._venv.environment import Environment
 from gpuenv._venv.hazards import (
     bytecode_of,
-    changed_since,
     hiding_files,
     programs_that_cannot_run,
     wrong_bytecode,
@@ -21,7 +20,7 @@ from gpuenv._venv.inventory import Inventory, take_inventory
 from gpuenv._venv.ledger import Ledger
 from gpuenv._venv.patches import PatchSurvey, pristine_hashes, survey_patches
 from gpuenv._venv.receipt import AppliedPatch, Receipt, read_receipt
-from gpuenv._venv.state import is_unfinished, last_verified
+from gpuenv._venv.state import is_unfinished
 from gpuenv.errors import InputError, NewerFormatError
 
 
@@ -86,17 +85,24 @@ class Snapshot:
         ]
 
     @cached_property
+    def _bytecode(self) -> dict[str, str | None]:
+        """Hashed before it is judged, so that a later write cannot pass under the identity that was judged."""
+        sources = (at for d in self._looked_after for at in d.locations.values())
+        return self.hasher.hash_all(bytecode_of(sources)) if self.inventory.bytecode else {}
+
+    @cached_property
     def wrong_bytecode(self) -> list[str]:
-        """A quick reading passes over the files that are older than the last install, and compiles none again."""
-        if not self.inventory.bytecode:
-            return []
-        cached = list(bytecode_of(at for d in self._looked_after for at in d.locations.values()))
-        if not self.hasher.trusts_nothing:
-            since = last_verified(self.environment.root)
-            cached = [location for location in cached if changed_since(location, since)]
+        """A quick reading passes over the files that an install found sound, and compiles none again."""
+        cached = [location for location in self._bytecode if not self.hasher.trusted(location)]
         # Another release of Python can compile the same source differently.
         same_python = self.receipt is not None and self.receipt.python == str(self.environment.python_version)
         return wrong_bytecode(self.environment, cached, recompile=self.hasher.trusts_nothing and same_python)
+
+    def sound_identities(self) -> dict[str, str]:
+        """What a later run may take from this one."""
+        return self.hasher.identities_of(
+            [*self.inventory.hashes, *self._bytecode.keys() - self.wrong_bytecode]
+        )
 
     @property
     def _looked_after(self) -> list[Distribution]:

@@ -1,20 +1,15 @@
 """An environment's `.gpuenv/` folder: its lock, the mark of unfinished work and known hashes."""
 
 import contextlib
-import io
-import itertools
 import json
 import os
 import pwd
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from gpuenv._support import reads
 from gpuenv._support.fields import load_json
-from gpuenv._support.files import replace_files
-from gpuenv._support.hashing import Hasher
-from gpuenv._venv.environment import STATE_FOLDER
+from gpuenv._support.files import STATE_FOLDER, replace_files
 from gpuenv._venv.receipt import RECEIPT
 from gpuenv.errors import InputError, bad_input
 from gpuenv.observer import Observer
@@ -23,15 +18,7 @@ from gpuenv.report import Report, node_name
 _UNFINISHED, _FAILED = "unfinished.json", "failed-checks.json"
 _PATIENCE = 0.5  # seconds between looks at who holds the lock
 
-_IDENTITIES, _IDENTITIES_SCHEMA = "identities.json", 1
-
-
-def watch_environment(root: Path) -> None:
-    """Before anything in it is read. One that gpuenv did not build has no hashes that a later run could trust."""
-    if os.path.isfile(root / STATE_FOLDER / RECEIPT):
-        reads.watch_tree(root)
-    else:
-        reads.untracked()
+_IDENTITIES, _IDENTITIES_SCHEMA = "identities.json", 2
 
 
 def is_vacant(root: Path) -> bool:
@@ -117,19 +104,6 @@ def mark_finished(root: Path) -> None:
     (root / STATE_FOLDER / _UNFINISHED).unlink(missing_ok=True)
 
 
-def path_within(root: Path | str, location: str) -> str:
-    """For a folder that was moved elsewhere and linked, the whole path without its first slash."""
-    return location.removeprefix(os.path.realpath(root) + "/").lstrip("/")
-
-
-def last_verified(root: Path) -> float:
-    """When an install last finished hashing the files."""
-    try:
-        return (root / STATE_FOLDER / _IDENTITIES).stat().st_mtime
-    except OSError:
-        return 0.0
-
-
 def note_result(root: Path, report: Report) -> None:
     """Remembers the checks that an install or a repair failed, for later checks that do not run them."""
     failed = {check.id: check.detail for check in report.checks[1:] if check.status == "failed"}
@@ -162,23 +136,17 @@ def checks_failed_before(root: Path, digest: str) -> dict[str, str]:
 
 def recall_hashes(root: Path) -> dict[str, str]:
     """Those that `install` took. A damaged file only costs the time that it would have saved."""
+    file = root / STATE_FOLDER / _IDENTITIES
     try:
-        document = json.loads((root / STATE_FOLDER / _IDENTITIES).read_bytes())
-        if document["schema"] == _IDENTITIES_SCHEMA:
+        document = json.loads(file.read_bytes())
+        # Under a clock that has gone back, a write can get a ctime that is on record.
+        if document["schema"] == _IDENTITIES_SCHEMA and file.stat().st_mtime <= time.time():
             return {identity: digest for identity, digest in document["files"].items() if type(digest) is str}
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     return {}
 
 
-def remember_hashes(root: Path, hasher: Hasher) -> None:
-    # At once, `dumps` would hold three copies of it. `dump` takes three times as long.
-    content, hashes, separator = io.BytesIO(), hasher.to_remember(), ""
-    content.write(b'{"schema": %d, "files": {' % _IDENTITIES_SCHEMA)
-    while some := dict(itertools.islice(hashes, 1000)):
-        content.write((separator + json.dumps(some)[1:-1]).encode())
-        separator = ", "
-    content.write(b"}}")
-    replace_files({root / STATE_FOLDER / _IDENTITIES: content.getvalue()})
-    if hasher.linked:
-        hasher.linked.save()
+def remember_hashes(root: Path, hashes: Mapping[str, str]) -> None:
+    document = {"schema": _IDENTITIES_SCHEMA, "files": hashes}
+    replace_files({root / STATE_FOLDER / _IDENTITIES: json.dumps(document).encode()})

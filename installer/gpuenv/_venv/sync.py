@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from gpuenv._catalog.catalog import defect_findings
@@ -13,15 +11,15 @@ from gpuenv._locks.completeness import incomplete, lacking
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.verdicts import allowlist_forecast, allowlisted_names, repair_notice
 from gpuenv._sources.selection import Destination, Selection, Source
-from gpuenv._support import reads
-from gpuenv._support.files import is_leftover
+from gpuenv._support.files import STATE_FOLDER, is_leftover
 from gpuenv._support.hashing import Hasher, sha256
-from gpuenv._support.linked_files import LinkedFiles
 from gpuenv._support.locations import is_lasting
-from gpuenv._support.parallel import preparing
-from gpuenv._support.text import redact
+from gpuenv._support.secrets import masked
 from gpuenv._venv import state
-from gpuenv._venv.environment import STATE_FOLDER, Environment, sites_in
+from gpuenv._venv.apply import apply_plan, forecast_set_aside
+from gpuenv._venv.delivery import Installer
+from gpuenv._venv.environment import Environment, sites_in
+from gpuenv._venv.freshness import outdated_packages
 from gpuenv._venv.hazards import programs_of
 from gpuenv._venv.patch_findings import dropped_patches
 from gpuenv._venv.plan import Plan, plan_changes, plan_new_environment, unwanted_packages
@@ -73,7 +71,6 @@ class Sync:
     rehash: bool
     write_lock: bool
     must_compile: bool
-    needed_later: tuple[str, ...] = ()  # the modules to import while uv installs
 
     def preview(self) -> Report:
         python, before, selection = self._prepare(self._hasher(), dry_run=True)
@@ -103,13 +100,7 @@ class Sync:
         return selection.added_to(report)
 
     def run(self) -> Synced:
-        # An existing environment often has nothing to install.
-        to_install = ("filelock", "gpuenv._venv.apply", lambda: self.uv.cache_folder)
-        first = () if venv_stamp(self.root) else to_install
-        with preparing(*first, self.source.catalog.read_defects, *self.needed_later):
-            return self._run(self._hasher())
-
-    def _run(self, hasher: Hasher) -> Synced:
+        hasher = self._hasher()
         while True:
             # A refused selection must leave no trace, so it is made before the environment's lock is taken.
             stamp = venv_stamp(self.root)
@@ -131,14 +122,11 @@ class Sync:
                     return replace(synced, findings=(*python.findings, *synced.findings))
 
     def _hasher(self) -> Hasher:
-        return Hasher(None if self.rehash else state.recall_hashes(self.root), LinkedFiles())
+        return Hasher(None if self.rehash else state.recall_hashes(self.root))
 
     def _forecast(
         self, plan: Plan, python: ChosenPython, before: Snapshot | None, selection: Selection
     ) -> Iterator[Finding]:
-        from gpuenv._venv.apply import forecast_set_aside
-        from gpuenv._venv.delivery import Installer
-
         yield from python.findings
         if python.environment and (plan.describe() or before is None):
             start = before or Snapshot(python.environment, self.source.catalog)
@@ -158,10 +146,7 @@ class Sync:
         if receipt:
             self._require_same_kind_of_lock(receipt)
         request = self.python or source.pinned_python(self.uv)
-        with nullcontext() if receipt else preparing(partial(source.look_ahead, self.uv)):
-            python = choose_python(
-                self.uv, self.root, request, source.pythons, dry_run=dry_run, receipt=receipt
-            )
+        python = choose_python(self.uv, self.root, request, source.pythons, dry_run=dry_run, receipt=receipt)
         environment = python.environment
         before = Snapshot(environment, source.catalog, hasher) if environment and python.reused else None
         destination = Destination(
@@ -175,14 +160,17 @@ class Sync:
                 destination,
                 kept_name=receipt.lock_name if kept else "",
                 kept_lock=kept,
+                installed={d.name: d.release for d in before.distributions} if before else {},
                 kept_additions=read_intact(self.root, KEPT_ADDITIONS, receipt.additions_sha256),
             )
         selection = source.select(self.uv, destination)
-        if any(pin.local_path for pin in selection.pins.values()):
-            reads.untracked()
         if selection.unusable:
             raise InputError(*selection.unusable.values())
-        return python, before, selection.vetted(source.catalog)
+        selection = selection.vetted(source.catalog, python.platform)
+        if before:
+            outdated = outdated_packages(selection.pins.values(), before, Installer(self.uv, selection.lock))
+            selection = replace(selection, outdated=outdated)
+        return python, before, selection
 
     def _require_same_kind_of_lock(self, receipt: Receipt) -> None:
         spec = self.source.spec
@@ -201,7 +189,7 @@ class Sync:
         refetch = allowlisted_names(pins.values(), catalog) if self.write_lock else set()
         exact = self.source.spec.removes_unlocked
         if before:
-            return plan_changes(pins, before, exact=exact, refetch=refetch)
+            return plan_changes(pins, before, exact=exact, refetch=refetch, outdated=selection.outdated)
         plan = plan_new_environment(pins.values(), catalog, refetch)
         if new_python is None or state.is_vacant(self.root):
             return plan
@@ -216,20 +204,17 @@ class Sync:
         if plan.describe() or inventory.damage or any(map(is_leftover, inventory.strays)):
             return False
         if any(
-            read_kept_lock(self.root, name) != redact(lock.text) for name, lock in _kept(selection).items()
+            read_kept_lock(self.root, name) != masked(lock.text) for name, lock in _kept(selection).items()
         ):
             return False
-        if snapshot.hasher.has_news and os.access(snapshot.environment.state, os.W_OK):
+        has_news = snapshot.hasher.identities_of(inventory.hashes).keys() - snapshot.hasher.remembered.keys()
+        if has_news and os.access(snapshot.environment.state, os.W_OK):
             return False  # the new hashes are worth remembering
         return (
             _receipt_for(snapshot, selection, plan.kept_repairs) == snapshot.receipt and snapshot.is_current()
         )
 
     def _change(self, plan: Plan, before: Snapshot, selection: Selection, *, create: bool) -> Synced:
-        # A run with nothing to do does not pay for these.
-        from gpuenv._venv.apply import apply_plan
-        from gpuenv._venv.delivery import Installer
-
         earlier = None if create else before.receipt
         installer = Installer(self.uv, selection.lock)
         applied = apply_plan(plan, before, installer, create_at=self.root if create else None)
@@ -268,7 +253,7 @@ class Sync:
 def finish(snapshot: Snapshot, receipt: Receipt, kept: Mapping[str, Lock]) -> None:
     """Writes the receipt, and beside it the locks that are new. Only then does the change count as done."""
     write_receipt(snapshot.environment, receipt, kept)
-    state.remember_hashes(snapshot.environment.root, snapshot.hasher)
+    state.remember_hashes(snapshot.environment.root, snapshot.sound_identities())
     state.mark_finished(snapshot.environment.root)
     snapshot.finished_with(receipt)
 

@@ -10,14 +10,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any, Protocol
 
-from gpuenv._support.text import redacted
+from gpuenv._support.secrets import redacted
+from gpuenv._support.set_aside import SET_ASIDE
 from gpuenv.cli import views
 from gpuenv.cli.command import Command
 from gpuenv.cli.parser import build_parser, completion_script
-from gpuenv.cli.reruns import may_be_recalled, run_or_recall
 from gpuenv.cli.streams import lost_output, protect_streams
 from gpuenv.cli.terminal import LiveProgress, LoggedProgress, PlainProgress, is_styled, write_lines
 from gpuenv.errors import GpuenvError, bad_input, failure
@@ -26,7 +25,6 @@ from gpuenv.report import Finding, Report
 
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_SECONDS_BETWEEN_THREAD_SWITCHES = 0.0002
 
 
 class Result(Protocol):
@@ -67,7 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         error.findings += getattr(cause, "findings", ())
         error.exit_code = _INTERRUPTED
     except OSError as cause:
-        error = failure("system-error", f"{cause.filename or 'a file'}: {cause.strerror or cause}")
+        error = failure(
+            "system-error",
+            ": ".join(map(str, filter(None, (cause.filename2 or cause.filename, cause.strerror or cause)))),
+        )
         error.findings += getattr(cause, "findings", ())
     except GpuenvError as cause:
         error = cause
@@ -78,8 +79,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _prepare_process() -> None:
     # A short run makes many objects and few cycles.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # A thread that imports would otherwise hold up each system call of the one that starts uv for 5 ms.
-    sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
     protect_streams()
     # Slurm and CI stop a job with SIGTERM; clean up as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -99,11 +98,7 @@ def _run(arguments: list[str]) -> int:
         raise bad_input("--json and --markdown cannot be used together", fix="give one of them")
     _start_logging(output.verbose)
     with closing(_progress_for(output)) as progress:
-        call = partial(_call, command, options, output, progress)
-        if may_be_recalled(command.function, options) and not output.verbose:
-            result: Result = run_or_recall(arguments, call, progress)
-        else:
-            result = call()
+        result: Result = _call(command, options, output, progress)
     _print_result(result, command, output)
     return result.exit_code
 
@@ -147,8 +142,8 @@ def _print_result(result: Result, command: Command, output: Output) -> None:
         result = views.fold_minor_advisories(result)
     lines = list(pkgutil.resolve_name(command.view)(result))
     if output.quiet:
-        errors = [finding for finding in result.findings if finding.severity == "error"]
-        lines = [*views.finding_lines(errors), lines[command.summary_line]]
+        urgent = [each for each in result.findings if each.severity == "error" or each.id == SET_ASIDE]
+        lines = [*views.finding_lines(urgent), lines[command.summary_line]]
     write_lines(lines, sys.stdout)
 
 

@@ -8,16 +8,12 @@ import re
 from collections.abc import Iterator
 
 from gpuenv import __version__
-from gpuenv._support.text import printable, redact
+from gpuenv._support.secrets import redact_foreign
+from gpuenv._support.text import printable
 from gpuenv.cli.terminal import Line, plain_text
 from gpuenv.cli.views import finding_lines, verdict
 from gpuenv.report import Report
 
-_SECRET_NAME = r"(?:password|passwd|(?<![a-z])(?:pass|pwd)(?![a-z])|secret|token|api[_-]?key|access[_-]?key|credentials?)"
-_SECRETS = re.compile(
-    rf"({_SECRET_NAME}\w*['\"]?\s*[=:]\s*|authorization['\"]?:\s*['\"]?\w+\s+|--{_SECRET_NAME}\s+|(?:-u|--user) (?=\S+:))(?:'[^']*'|\"[^\"]*\"|\S+)",
-    re.IGNORECASE,
-)
 _ANY_HOME = re.compile(r"(/home/|/[Uu]sers/|\\Users\\)[^/\\\s:'\"]+")
 
 
@@ -51,15 +47,12 @@ def markdown_lines(report: Report) -> Iterator[Line]:
 
 
 def anonymised(text: str) -> str:
-    text = _SECRETS.sub(r"\1****", redact(text))
+    text = redact_foreign(text)
     homes, users = {os.environ.get("HOME", "")}, {os.environ.get(name, "") for name in ("USER", "LOGNAME")}
     with contextlib.suppress(KeyError):
         account = pwd.getpwuid(os.getuid())
         homes.add(account.pw_dir)
         users.add(account.pw_name)
-    for name, value in os.environ.items():
-        if len(value) >= 8 and name != "PWD" and re.search(_SECRET_NAME, name, re.IGNORECASE):
-            text = text.replace(value, "****")
     folders = {form.rstrip("/") for home in homes if home for form in (home, os.path.realpath(home))}
     for home in sorted(filter(None, folders), key=len, reverse=True):
         text = re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text)

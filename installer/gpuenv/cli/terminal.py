@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from gpuenv._support.text import printable, redact
+from gpuenv._support.secrets import redact
+from gpuenv._support.text import printable
 from gpuenv.observer import Observer, StepLog
 
 if TYPE_CHECKING:
@@ -53,10 +54,8 @@ class PlainProgress(Observer):
 
     def __init__(self, *, announces: bool) -> None:
         self._announces = announces
-        self.announced: list[tuple[str, tuple[str, ...]]] = []
 
     def announce(self, headline: str, reasons: tuple[str, ...]) -> None:
-        self.announced.append((headline, reasons))
         if self._announces:
             write_lines(headline_lines(headline, reasons), sys.stdout)
 

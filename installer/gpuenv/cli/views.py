@@ -40,6 +40,14 @@ _UNPROVEN = {
     "opencl": "that OpenCL kernels run and are timed",
     "numba-cuda": "that numba-cuda compiles and logs",
 }
+_CAVEATS = {
+    "last-install-failed": "the last install failed its checks",
+    "environment-moved": "the environment still points to its old place",
+    "startup-files": "Python obeys start-up files that no package owns",
+    "lock-drift": "the installed packages differ from the lock",
+    "lock-incomplete": "the lock lacks packages that are needed",
+    "lock-outdated": "uv.lock may be behind the project",
+}
 
 
 def report_lines(report: Report) -> Iterator[Line]:
@@ -126,12 +134,7 @@ def _caveats(report: Report) -> Iterator[str]:
     """What keeps a report without errors from being called proven."""
     if missing := sum(patch.state != "applied" for patch in report.patches):
         yield f"{counted(missing, 'patch')} {'is' if missing == 1 else 'are'} missing"
-    if _has_finding(report, "last-install-failed"):
-        yield "the last install failed its checks"
-    if _has_finding(report, "environment-moved"):
-        yield "the environment still points to its old place"
-    if _has_finding(report, "startup-files"):
-        yield "Python obeys start-up files that no package owns"
+    yield from (caveat for finding_id, caveat in _CAVEATS.items() if _has_finding(report, finding_id))
 
 
 def _what_is_unproven(report: Report) -> str:

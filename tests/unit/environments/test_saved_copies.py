@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gpuenv._venv.set_aside import set_aside
+from gpuenv._support.set_aside import set_aside
 from support.wheels import write
 
 

@@ -6,25 +6,23 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuenv._support.files import walk
+from gpuenv._support.files import STATE_FOLDER, replace_files, walk
 from gpuenv._support.text import counted, some_of
-from gpuenv._venv.environment import STATE_FOLDER
-from gpuenv._venv.state import path_within
 from gpuenv.report import Finding
 
-MOST_FILES_NAMED = 20
-_FINDING_ID = "edits-set-aside"
+_MOST_FILES_NAMED = 20
+SET_ASIDE = "edits-set-aside"
 _STARTED = time.strftime("%Y%m%dT%H%M%S")
 
 
 class _Move(NamedTuple):
-    """A file that left `location` in the environment `root` for `kept`."""
+    """A file that left `location` in the folder `root` for `kept`."""
 
     root: str
     location: str
@@ -34,7 +32,7 @@ class _Move(NamedTuple):
 _moves: ContextVar[list[_Move]] = ContextVar("moves")
 
 
-def set_aside(root: str, location: str) -> None:
+def set_aside(root: str, location: str, *, as_copy: bool = False) -> None:
     """Moves a file, link or folder out of the way, and never onto one that was set aside before."""
     folder = _folder(root)
     for attempt in itertools.count(1):
@@ -45,7 +43,7 @@ def set_aside(root: str, location: str) -> None:
                 if not os.path.lexists(kept):
                     # Noted first, since Ctrl-C can come right after the move.
                     _moves.get([]).append(_Move(root, location, kept))
-                    shutil.move(location, kept)
+                    (shutil.copy2 if as_copy else shutil.move)(location, kept)
                     _copy_hard_links(kept)
                     return
 
@@ -59,7 +57,7 @@ def naming_moves_on_failure() -> Iterator[None]:
         yield
     except BaseException as error:
         if made := [move for move in moves[earlier:] if os.path.lexists(move.kept)]:
-            others = [finding for finding in getattr(error, "findings", ()) if finding.id != _FINDING_ID]
+            others = [finding for finding in getattr(error, "findings", ()) if finding.id != SET_ASIDE]
             vars(error)["findings"] = (*others, moved_notice([move.location for move in made], made[0].root))
         raise
     finally:
@@ -78,7 +76,23 @@ def forecast_notice(locations: Collection[str], root: Path | str) -> Finding:
 
 def notice(summary: str, locations: Iterable[str], root: Path | str) -> Finding:
     paths = sorted(path_within(root, location) for location in locations)
-    return Finding(_FINDING_ID, "warning", summary, some_of(paths, MOST_FILES_NAMED))
+    return Finding(SET_ASIDE, "warning", summary, some_of(paths, _MOST_FILES_NAMED))
+
+
+def replace_keeping(
+    root: Path, contents: Mapping[Path, bytes], is_ours: Callable[[Path], bool]
+) -> list[Finding]:
+    """As `replace_files`, but each file that gpuenv did not write like this is set aside first."""
+    edited = [str(path) for path in contents if path.is_file() and path.stat().st_size and not is_ours(path)]
+    for location in edited:
+        set_aside(str(root), location, as_copy=True)
+    replace_files({path.resolve(): content for path, content in contents.items()})
+    return [moved_notice(edited, root)] if edited else []
+
+
+def path_within(root: Path | str, location: str) -> str:
+    """For a folder that was moved elsewhere and linked, the whole path without its first slash."""
+    return location.removeprefix(f"{os.path.realpath(root)}/").removeprefix(f"{root}/").lstrip("/")
 
 
 def _copy_hard_links(kept: Path) -> None:
