@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from gpuenv._machine.detect import detect_machine
-from support.commands import CHECKOUT, UV, gpuenv_json, run
+from support.commands import CHECKOUT, UV, create_conda_prefix, gpuenv_json, run
 from support.index import Index
 from support.old_release import OldRelease, why_no_history
 from support.sandbox import Sandbox
@@ -122,20 +122,7 @@ def real_venv(tmp_path):
 @pytest.fixture
 def conda_prefix(tmp_path):
     """Builds an environment from conda-forge. Tests that use it are marked `conda`."""
-
-    def build(*arguments):
-        options = (
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel=conda-forge",
-            "--prefix",
-            tmp_path / "conda",
-        )
-        run("micromamba", "create", *options, *arguments, env={"CONDA_OVERRIDE_CUDA": "12.9"})
-        return tmp_path / "conda"
-
-    return build
+    return functools.partial(create_conda_prefix, tmp_path / "conda")
 
 
 @pytest.fixture(scope="session")

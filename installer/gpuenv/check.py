@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from gpuenv._checks.options import parse_check_options, require_outside, require_own_files
+from gpuenv._artifacts.sbom import with_sbom
+from gpuenv._checks.options import parse_check_options, require_own_files
 from gpuenv._diagnosis.examine import examine, read_environment
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.hashing import Hasher
 from gpuenv._support.locations import StrPath, as_path, as_paths
-from gpuenv._support.parallel import in_parallel
 from gpuenv._venv.locate import environment_named_by
 from gpuenv._venv.state import recall_hashes
 from gpuenv.observer import SILENT, Observer
@@ -51,22 +50,13 @@ def check(
     options = replace(
         options, quick=quick and level is None, as_gate=quick and strict, project=as_path(project)
     )
-    outputs = {"--timeline": timeline, "--sbom": sbom}
-    require_own_files(outputs, [machine])
-    read_catalog = partial(catalog_for, as_path(project), as_paths(catalogs))
-    find_python = partial(environment_named_by, venv, python, project)
-    # NVIDIA's driver and the environment's Python answer in child processes, while the catalog is read.
-    found, here = in_parallel(lambda: in_parallel(read_catalog, find_python), detect_machine)
-    catalog, environment = found
-    require_outside(environment.root, outputs)
+    catalog = catalog_for(as_path(project), as_paths(catalogs))
+    environment = environment_named_by(venv, python, project)
+    require_own_files({"--timeline": timeline, "--sbom": sbom}, [machine], environment.root)
     hasher = Hasher(recall_hashes(environment.root) if quick else None)
     snapshot = read_environment(environment, catalog, hasher, timeout)
     if snapshot.receipt_error:
         raise snapshot.receipt_error
-    report = examine(snapshot, here, options, observer).report
+    report = examine(snapshot, detect_machine(), options, observer).report
     report = with_warnings_as_errors(report) if strict else report
-    if sbom is None:
-        return report
-    from gpuenv._artifacts.sbom import with_sbom
-
-    return with_sbom(report, sbom, snapshot)
+    return with_sbom(report, sbom, snapshot) if sbom else report

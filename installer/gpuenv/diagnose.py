@@ -15,11 +15,11 @@ from gpuenv._probes.runner import DEFAULT_TIMEOUT
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.hashing import Hasher
 from gpuenv._support.locations import StrPath, as_path, as_paths
-from gpuenv._support.set_aside import naming_moves_on_failure
+from gpuenv._support.set_aside import moved_notices, naming_moves_on_failure
 from gpuenv._venv.locate import PythonGoneError, environment_named_by
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
-from gpuenv.report import Finding, Report
+from gpuenv.report import Report
 
 __all__ = ["diagnose"]
 
@@ -68,15 +68,12 @@ def diagnose(
 
     consent = announce if yes else confirm
     changes: tuple[str, ...] = ()
-    notes: tuple[Finding, ...] = ()
     try:
         environment = environment_named_by(venv, python, project, or_any=True)
     except PythonGoneError as gone:
         if not fix:
             raise
-        changes, notes = replace_lost_python(
-            gone, catalog, (lambda steps: False) if dry_run else consent, observer
-        )
+        changes = replace_lost_python(gone, catalog, (lambda steps: False) if dry_run else consent, observer)
         environment = environment_named_by(gone.root, None, None)
     here, hasher = detect_machine(), Hasher()
 
@@ -85,5 +82,7 @@ def diagnose(
 
     if fix and not dry_run:
         report = repair_in_rounds(examine_now, consent, observer)
-        return replace(report, changes=(*changes, *report.changes), findings=(*report.findings, *notes))
+        return replace(
+            report, changes=(*changes, *report.changes), findings=(*report.findings, *moved_notices())
+        )
     return offer_repair(examine_now(), observer, asked=fix)

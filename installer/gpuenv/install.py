@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpuenv._checks.options import parse_check_options, require_outside, require_own_files
+from gpuenv._artifacts.sbom import with_sbom
+from gpuenv._checks.options import parse_check_options, require_own_files
 from gpuenv._diagnosis.examine import examine
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
@@ -15,7 +16,7 @@ from gpuenv._sources.project_settings import member_folder, venv_for
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
-from gpuenv._support.set_aside import naming_moves_on_failure
+from gpuenv._support.set_aside import moved_notices, naming_moves_on_failure
 from gpuenv._venv.environment import DEFAULT_VENV, machine_for
 from gpuenv._venv.rocm_devel import with_devel_unpacked
 from gpuenv._venv.state import note_result
@@ -102,8 +103,6 @@ def install(
         catalogs=as_paths(catalogs),
         skip_patches=tuple(skip_patches),
     ).validated()
-    outputs = {"--timeline": timeline, "--sbom": sbom}
-    require_own_files(outputs, [machine, spec.lock, *spec.requirements])
     if write_lock and not (project or lock):
         raise bad_input("--write-lock needs --project DIR or --lock FILE")
     here = detect_machine()
@@ -115,7 +114,9 @@ def install(
         )
 
     root = Path(os.path.abspath(venv or source.default_venv))
-    require_outside(root, outputs)
+    require_own_files(
+        {"--timeline": timeline, "--sbom": sbom}, [machine, spec.lock, *spec.requirements], root
+    )
 
     with install_scratch() as scratch:
         uv = Uv(scratch, observer, spec.for_receipt().project, offline=bundle is not None)
@@ -145,10 +146,6 @@ def install(
         # No check has looked for the compiler, and the machines that run the environment may have it.
         lacking = synced.selection.foreseeable_problems(source.machine, source.catalog)
         advice += [replace(finding, severity="info") for finding in lacking]
-    report = replace(report, findings=(*report.findings, *advice))
+    report = replace(report, findings=(*report.findings, *moved_notices(), *advice))
     report = with_warnings_as_errors(report) if strict else report
-    if sbom is None:
-        return report
-    from gpuenv._artifacts.sbom import with_sbom
-
-    return with_sbom(report, sbom, snapshot)
+    return with_sbom(report, sbom, snapshot) if sbom else report

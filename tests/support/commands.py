@@ -139,3 +139,16 @@ def follow(finding, env, more=""):
     return run(
         "sh", "-c", f'gpuenv() {{ "$0" -m gpuenv "$@"; }}; {line} {more}', sys.executable, env=env, code=None
     )
+
+
+def commit_all(folder):
+    """To the branch `trunk` of a repository that is made if need be."""
+    identity = ("-c", "user.name=tests", "-c", "user.email=tests@example.org")
+    for command in ("init --initial-branch=trunk", "add --all", "commit --message=change"):
+        run("git", *identity, *command.split(), cwd=folder)
+
+
+def create_conda_prefix(prefix, *arguments):
+    options = ("--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix", prefix)
+    run("micromamba", "create", *options, *arguments, env={"CONDA_OVERRIDE_CUDA": "12.9"})
+    return prefix

@@ -22,12 +22,18 @@ class Index(ThreadingHTTPServer):
         self.login = None  # "user:password"
         self.speaks_json = True
         self.cache_control = "no-cache"
+        self.files = {}  # a path, with or without a query: the bytes to serve there
+        self.token = None  # what the query of every request must hold
         self.requests = []
+        self.on_request = lambda: None
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
     @property
     def url(self):
         return f"{self.scheme}://127.0.0.1:{self.server_port}/simple"
+
+    def url_of(self, path, login=""):
+        return f"{self.scheme}://{login and f'{login}@'}127.0.0.1:{self.server_port}/{path}"
 
     def publish(self, *wheels):
         self.wheels.update((wheel.filename, wheel) for wheel in wheels)
@@ -40,10 +46,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.server
         index.requests.append(self.path)
-        name = self.path.rstrip("/").rpartition("/")[2]
+        index.on_request()
+        path, _, query = self.path.partition("?")
+        name = path.rstrip("/").rpartition("/")[2]
         expected = index.login and "Basic " + base64.b64encode(index.login.encode()).decode()
         if expected and self.headers.get("Authorization") != expected:
             self._answer(401)
+        elif index.token and index.token not in query:
+            self._answer(403)
+        elif (content := index.files.get(self.path[1:], index.files.get(path[1:]))) is not None:
+            self._answer(200, content, "text/html" if path.endswith(".html") else "text/plain")
         elif wheels := [wheel for wheel in index.wheels.values() if wheel.name == name]:
             self._list(name, wheels)
         elif name in index.wheels:
@@ -99,6 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, status, body=b"", kind="application/octet-stream", length=None, span=None):
         self.send_response(status)
+        if status == 401:
+            self.send_header("WWW-Authenticate", 'Basic realm="tests"')
         if span:
             self.send_header("Content-Range", span)
         self.send_header("Content-Type", kind)

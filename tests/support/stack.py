@@ -66,6 +66,9 @@ class Stack:
         where = ("--level=files", "--venv", self.venv, f"--target={target}")
         return self.gpuenv("install", *where, *arguments, **options)
 
+    def lock(self, *arguments, **options):
+        return self.gpuenv("lock", "create", "--target=rocm7", *arguments, **options)
+
     def installed(self):
         stems = (info.stem.rpartition("-") for info in self.sandbox.site.glob("*.dist-info"))
         return {name.replace("_", "-"): version for name, _, version in stems}

@@ -17,7 +17,7 @@ def why_missing(resource):
         return f"the {resource} tests need root"
     path = f"{os.environ['PATH']}:/usr/sbin"
     if missing := [program for program in NEEDS[resource] if not shutil.which(program, path=path)]:
-        return f"not installed: {', '.join(missing)}; see .ci/run"
+        return f"not installed: {', '.join(missing)}; see .ci/full"
     if "unshare" in NEEDS[resource] and run("unshare", "--mount", "--net", "true", code=None).code:
         return "this machine does not allow new namespaces"
     return None

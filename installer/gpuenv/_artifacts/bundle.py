@@ -23,7 +23,7 @@ from gpuenv._machine.vendors import is_cupy
 from gpuenv._sources.bundle import editable_findings, left_out_findings
 from gpuenv._sources.manifest import WHEELS, BundledFile, Manifest
 from gpuenv._sources.selection import Destination, Selection, Source
-from gpuenv._support.set_aside import moved_notice
+from gpuenv._support.set_aside import moved_notices
 from gpuenv._support.text import counted, some_of
 from gpuenv._venv.python import choose_python
 from gpuenv.errors import bad_input
@@ -76,7 +76,7 @@ class Bundler:
             return selection.added_to(report)
 
         with bundle_folder.staging(self.folder) as stage:
-            moved = bundle_folder.move_in(stage)  # what a killed run left to do
+            bundle_folder.move_in(stage)  # what a killed run left to do
             downloader = Downloader(
                 client=listings.client,
                 allowlist=catalog.allowlist,
@@ -108,7 +108,7 @@ class Bundler:
             bundle_folder.write_lock(stage, staged)
             bundle_folder.copy_catalogs(stage, catalog.roots)
             files = bundle_folder.list_files(stage, staged)
-            moved += bundle_folder.publish(stage, self._manifest(selection, platform, files))
+            bundle_folder.publish(stage, self._manifest(selection, platform, files))
 
         repairs = tuple(each.repair for each in staged if each.repair)
         report = replace(
@@ -116,11 +116,7 @@ class Bundler:
             wheels=tuple(each.filename for each in staged),
             size=sum(file.size for file in files),
             hash_repairs=repairs,
-            findings=(
-                *report.findings,
-                *map(repair_notice, repairs),
-                *([moved_notice(moved, self.folder)] if moved else []),
-            ),
+            findings=(*report.findings, *map(repair_notice, repairs), *moved_notices()),
             changes=(
                 *(f"build {build}" for build in builds),
                 *(f"fetch {each.filename}" for each in staged if each.downloaded),

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from packaging.utils import parse_wheel_filename
 
 from gpuenv._artifacts.bundle_tool import files_under
@@ -63,8 +64,6 @@ def require_bundle_or_vacant(folder: Path, inputs: Iterable[Path]) -> None:
 @contextlib.contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """A folder within the bundle's. It outlives a failure, so that the next run can resume its downloads."""
-    from filelock import FileLock, Timeout
-
     stage = folder / UNFINISHED
     stage.mkdir(parents=True, exist_ok=True)
     lock = FileLock(stage / "writer.lock")
@@ -125,24 +124,24 @@ def list_files(stage: Path, wheels: Sequence[StagedFile]) -> tuple[BundledFile, 
     )
 
 
-def publish(stage: Path, manifest: Manifest) -> list[str]:
-    """Replaces the bundle's own parts, and leaves whatever else is in its folder. Returns what was set aside."""
+def publish(stage: Path, manifest: Manifest) -> None:
+    """Replaces the bundle's own parts, and leaves whatever else is in its folder."""
     listed = {stage / file.path for file in manifest.files}
     for leftover in set((stage / WHEELS).iterdir()) - listed:
         _remove(leftover)
     replace_files({stage / MANIFEST: format_manifest(manifest)})
     try:
-        return move_in(stage)
+        move_in(stage)
     except KeyboardInterrupt:
         move_in(stage)
         raise
 
 
-def move_in(stage: Path) -> list[str]:
-    """Moves what is left of a whole staged bundle into place. Returns what was set aside."""
+def move_in(stage: Path) -> None:
+    """Moves what is left of a whole staged bundle into place."""
     if not (stage / MANIFEST).exists():
-        return []
-    folder, moved = stage.parent, []
+        return
+    folder = stage.parent
     earlier = _hashes_in(folder)
     known = {*earlier, *_hashes_in(stage)}
     for name in (name for name in (*_PARTS, MANIFEST) if (stage / name).exists()):
@@ -152,11 +151,9 @@ def move_in(stage: Path) -> list[str]:
             is_file = os.path.isfile(location) and not os.path.islink(location)
             if not (is_file and (earlier if name == MANIFEST else hash_file(location) in known)):
                 set_aside(str(folder), location)
-                moved.append(location)
         if is_folder:
             shutil.rmtree(old)
         (stage / name).replace(old)
-    return moved
 
 
 def _hashes_in(folder: Path) -> list[str]:

@@ -37,7 +37,7 @@ from gpuenv._sources.lock_folder import locks_in
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.locations import is_url
 from gpuenv._support.secrets import without_login, without_secrets
-from gpuenv._support.set_aside import replace_keeping
+from gpuenv._support.set_aside import moved_notices, replace_keeping
 from gpuenv._support.text import read_text
 from gpuenv._venv.python import choose_python
 from gpuenv.errors import InputError, bad_input
@@ -139,7 +139,7 @@ class LockSet:
             self.folder.mkdir(parents=True, exist_ok=True)
             texts = {Path(lock.name): lock.text for lock in outdated.values()}
             damaged = {Path(lock.name) for lock in self.earlier.values() if not lock.text}
-            findings += replace_keeping(
+            replace_keeping(
                 self.folder,
                 {path: os.fsencode(text) for path, text in texts.items()},
                 lambda path: path not in damaged and is_as_written(path, texts[path]),
@@ -150,7 +150,7 @@ class LockSet:
             changes=tuple(
                 change for target, lock in outdated.items() for change in self._changes(target, lock)
             ),
-            findings=root_causes_first(findings),
+            findings=root_causes_first([*findings, *moved_notices()]),
             catalogs=self.catalog.names,
             dry_run=check or dry_run,
         )

@@ -1,10 +1,12 @@
 """Describes an environment as CycloneDX, with its licences, dependencies, hash repairs and patches."""
 
+import difflib
 import io
 import json
 import os
 import re
 import time
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -57,8 +59,6 @@ def with_sbom(report: Report, path: Path, snapshot: Snapshot) -> Report:
 
 
 def _document(report: Report, snapshot: Snapshot) -> Json:
-    import uuid
-
     environment, receipt = snapshot.environment, snapshot.receipt
     # Where two folders of a Python's path hold one release, it is one component.
     unique = {_reference(distribution): distribution for distribution in snapshot.distributions}
@@ -208,8 +208,6 @@ def _patch(patch_id: str, manifest: Patch | None, files: Sequence[_PatchedFile])
 
 def _diff(file: _PatchedFile, patch_id: str) -> str:
     """Against the file with the earlier patches in it, so that a component's diffs apply in turn."""
-    import difflib
-
     states = [file.pristine, *file.after.values()]
     step = list(file.after).index(patch_id)
     old, new = (io.StringIO(state.decode(errors="replace")).readlines() for state in states[step : step + 2])

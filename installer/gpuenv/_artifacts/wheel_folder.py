@@ -14,9 +14,8 @@ from packaging.utils import parse_wheel_filename
 from gpuenv._artifacts.wheel_patching import PatchedWheel
 from gpuenv._support.files import naming, read
 from gpuenv._support.hashing import Hasher, hash_file
-from gpuenv._support.set_aside import moved_notice, replace_keeping, set_aside
+from gpuenv._support.set_aside import replace_keeping, set_aside
 from gpuenv.errors import bad_input
-from gpuenv.report import Finding
 
 SIMPLE = "simple"
 _GENERATOR = '<meta name="generator" content="gpuenv">'
@@ -34,8 +33,8 @@ def require_usable(folder: Path) -> None:
             )
 
 
-def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> tuple[list[str], list[Finding]]:
-    """The names of the wheels that were not there yet, and what was in their way. A wheel gets its name only once it is whole."""
+def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> list[str]:
+    """The names of the wheels that were not there yet. A wheel gets its name only once it is whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".gpuenv.lock"):
         try:
@@ -43,11 +42,10 @@ def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> tuple[list[str], li
             new = [
                 name for name, part in parts.items() if hash_file(str(part)) != hash_file(str(folder / name))
             ]
-            # A wheel's name stands for its bytes, so other bytes under it are not gpuenv's.
-            in_the_way = [str(folder / name) for name in new if os.path.lexists(folder / name)]
-            for location in in_the_way:
-                set_aside(str(folder), location)
             for name in new:
+                # A wheel's name stands for its bytes, so other bytes under it are not gpuenv's.
+                if os.path.lexists(folder / name):
+                    set_aside(str(folder), str(folder / name))
                 parts[name].replace(folder / name)
         finally:
             for part in folder.glob(f".*{_PART}"):  # a killed run's too
@@ -55,10 +53,8 @@ def publish(folder: Path, wheels: Sequence[PatchedWheel]) -> tuple[list[str], li
         pages = {path: page for path, page in _pages(folder) if read(path) != page}
         for path in pages:
             path.parent.mkdir(parents=True, exist_ok=True)
-        findings = replace_keeping(
-            folder, {path: page.encode() for path, page in pages.items()}, _is_as_written
-        )
-    return new, [*([moved_notice(in_the_way, folder)] if in_the_way else []), *findings]
+        replace_keeping(folder, {path: page.encode() for path, page in pages.items()}, _is_as_written)
+    return new
 
 
 def _is_as_written(page: Path) -> bool:

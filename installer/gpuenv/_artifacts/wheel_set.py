@@ -11,6 +11,7 @@ from packaging.utils import parse_wheel_filename
 from gpuenv._artifacts import wheel_folder
 from gpuenv._artifacts.wheel_archive import WheelArchive
 from gpuenv._artifacts.wheel_patching import PatchedWheel, patch_wheel
+from gpuenv._artifacts.wheel_project import plan_adoption
 from gpuenv._artifacts.wheel_sources import Original, Originals, is_patched
 from gpuenv._catalog.catalog import Catalog, defect_findings
 from gpuenv._catalog.own_wheels import is_own, original_filename, original_release
@@ -19,6 +20,7 @@ from gpuenv._locks.pins import Lock
 from gpuenv._locks.platform import Platform
 from gpuenv._locks.verdicts import repair_notice
 from gpuenv._machine.vendors import Target
+from gpuenv._support.set_aside import moved_notices
 from gpuenv.errors import bad_input
 from gpuenv.report import Finding, PatchStatus, Report, root_causes_first
 
@@ -67,15 +69,12 @@ class WheelSet:
 
         adoption = None
         if project:
-            from gpuenv._artifacts.wheel_project import plan_adoption
-
             adoption = plan_adoption(
                 project, {self.folder / name: o.platforms for name, (_, o) in patched.items()}
             )
         self.uv.observer.step("writing the patched wheels")
-        written, findings = wheel_folder.publish(self.folder, wheels)
-        changes = [f"write {name}" for name in written]
-        findings += [] if write else self._outranked(wheels)
+        changes = [f"write {name}" for name in wheel_folder.publish(self.folder, wheels)]
+        findings = [*moved_notices(), *([] if write else self._outranked(wheels))]
         if adoption and write:
             changes += adoption.apply(self.uv)
         elif adoption and (diff := adoption.diff()):

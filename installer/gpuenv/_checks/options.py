@@ -67,16 +67,22 @@ def parse_check_options(
     )
 
 
-def require_own_files(outputs: Mapping[str, Path | None], inputs: Iterable[Path | None]) -> None:
-    """No output may take the place of an input, or of another output."""
+def require_own_files(
+    outputs: Mapping[str, Path | None], inputs: Iterable[Path | None], environment: Path
+) -> None:
+    """No output may take the place of an input, of another output, or of a part of the environment."""
     taken = {os.path.realpath(path) for path in inputs if path}
     for option, path in outputs.items():
         if path is None:
             continue
-        if os.path.isdir(path):
-            raise bad_input(f"{option} {path} is a folder", fix="name a file")
-        if str(path) == "-":
-            raise bad_input(f"{option} {path} is not a file", fix="name a file")
+        if os.path.isdir(path) or str(path) == "-":
+            raise bad_input(
+                f"{option} {path} is {'a folder' if os.path.isdir(path) else 'not a file'}", fix="name a file"
+            )
+        if _is_part_of(environment, path):
+            raise bad_input(
+                f"{option} {path} would change the environment {environment}", fix="name a file outside it"
+            )
         if os.path.realpath(path) in taken or path.name == MANIFEST:
             raise bad_input(
                 f"{option} {path} would overwrite a file that this run needs", fix="name another file"
@@ -87,14 +93,6 @@ def require_own_files(outputs: Mapping[str, Path | None], inputs: Iterable[Path 
                 f"{option} {path} would overwrite a file that is no earlier output", fix="name another file"
             )
         taken.add(os.path.realpath(path))
-
-
-def require_outside(environment: Path, outputs: Mapping[str, Path | None]) -> None:
-    for option, path in outputs.items():
-        if path and _is_part_of(environment, path):
-            raise bad_input(
-                f"{option} {path} would change the environment {environment}", fix="name a file outside it"
-            )
 
 
 def _is_part_of(environment: Path, path: Path) -> bool:

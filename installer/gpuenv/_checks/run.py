@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 from gpuenv._checks.collectors import profile_command
@@ -21,6 +20,9 @@ from gpuenv._checks.compile_level import (
 from gpuenv._checks.context import CheckContext
 from gpuenv._checks.files_level import hash_files
 from gpuenv._checks.gpu_level import check_smoke, check_trace, needs_gpu, needs_gpu_level
+from gpuenv._checks.gt4py import check_gt4py
+from gpuenv._checks.numba_cuda import check_numba_cuda
+from gpuenv._checks.opencl import check_opencl
 from gpuenv._checks.outcome import CheckRun, Outcome, not_checked
 from gpuenv._support.parallel import map_in_threads
 from gpuenv.observer import Observer
@@ -42,18 +44,8 @@ class CheckSpec:
     head_start: Callable[[CheckContext], list[Callable[[], None]]] = lambda context: []
 
 
-def _on_demand(name: str) -> Callable[[CheckContext], Outcome]:
-    """Most environments have no framework, and should not wait for the import of its check."""
-    return lambda context: resolve_name(f"{__package__}.{name}")(context)
-
-
 CHECKS = (
-    CheckSpec(
-        id="import",
-        level="compile",
-        run=check_import,
-        needs=(needs_one_cupy,),
-    ),
+    CheckSpec(id="import", level="compile", run=check_import, needs=(needs_one_cupy,)),
     CheckSpec(
         id="compile", level="compile", run=check_compile, needs=(needs_import,), head_start=early_probes
     ),
@@ -66,9 +58,9 @@ CHECKS = (
         step="running the smoke test, if there is a GPU",
     ),
     CheckSpec(id="trace", level="gpu", run=check_trace, needs=(needs_gpu,), step="tracing the stencil"),
-    CheckSpec(id="gt4py", package="gt4py", run=_on_demand("gt4py:check_gt4py")),
-    CheckSpec(id="opencl", package="pyopencl", run=_on_demand("opencl:check_opencl")),
-    CheckSpec(id="numba-cuda", package="numba-cuda", run=_on_demand("numba_cuda:check_numba_cuda")),
+    CheckSpec(id="gt4py", package="gt4py", run=check_gt4py),
+    CheckSpec(id="opencl", package="pyopencl", run=check_opencl),
+    CheckSpec(id="numba-cuda", package="numba-cuda", run=check_numba_cuda),
 )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gpuenv._artifacts.timeline import with_timeline
 from gpuenv._catalog.catalog import Catalog, defect_findings
 from gpuenv._catalog.own_wheels import original_version
 from gpuenv._checks.context import CheckContext
@@ -14,6 +15,7 @@ from gpuenv._diagnosis.causes import Diagnosis
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import file_causes
 from gpuenv._diagnosis.patches import patch_statuses
+from gpuenv._diagnosis.project import compare_with_lock
 from gpuenv._diagnosis.reach import (
     collector_findings,
     default_device_findings,
@@ -27,9 +29,7 @@ from gpuenv._locks.verdicts import repair_notice
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import is_cupy
 from gpuenv._support.hashing import Hasher
-from gpuenv._venv.distributions import (
-    installed_names,
-)
+from gpuenv._venv.distributions import installed_names
 from gpuenv._venv.environment import Environment
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv.observer import Observer
@@ -53,14 +53,12 @@ def examine(snapshot: Snapshot, machine: Machine, options: CheckOptions, observe
 
     evidence = Evidence(snapshot=snapshot, machine=machine)
     if options.project:
-        from gpuenv._diagnosis.project import compare_with_lock
-
         evidence = replace(evidence, project=compare_with_lock(snapshot, machine, options.project))
     causes = file_causes(evidence)
     files = check_files(snapshot, [cause.finding for cause in causes], run.hashing_seconds)
     failed = any(outcome.failed for outcome in run.outcomes)
     if evidence.cupy and not snapshot.unfinished and (failed or options.thorough):
-        # Imported here, so that a check that passes does not pay for loading the rules.
+        # Imported here, so that the job gate does not pay for loading the rules.
         from gpuenv._diagnosis.explain import investigate
 
         observer.step("looking for causes")
@@ -68,8 +66,6 @@ def examine(snapshot: Snapshot, machine: Machine, options: CheckOptions, observe
 
     report = _report(evidence, options, files, run, causes)
     if options.timeline:
-        from gpuenv._artifacts.timeline import with_timeline
-
         report = with_timeline(report, options.timeline)
     if not snapshot.is_current():
         report = _outdated(report)

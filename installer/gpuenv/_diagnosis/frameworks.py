@@ -125,7 +125,7 @@ def _bad_choice(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[
 
 
 def _no_linker(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
-    if outcome.failed and "Final linking of kernel" in outcome.log:
+    if outcome.failed and re.search('Final linking of kernel|Executable "ld" doesn', outcome.log):
         yield cause.found(facts=last_lines(outcome.log, 3))
 
 

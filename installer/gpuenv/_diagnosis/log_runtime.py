@@ -15,6 +15,7 @@ from gpuenv._diagnosis.causes import (
     signs_for,
     squash,
 )
+from gpuenv._diagnosis.error_lookup import LATER_STATUSES, MESSAGES, PREFIXES, codes_in, meaning_of
 from gpuenv._diagnosis.excerpt import CUPY_PACKAGES, Excerpt
 from gpuenv._diagnosis.log_kernels import compile_errors
 from gpuenv._diagnosis.program_symptoms import SPAWN
@@ -23,8 +24,6 @@ _UNNAMED_STATUS = re.compile(r"\.(cu[a-z]+|nccl)\.\w+Error\.__init__\W*\Z")
 
 
 def _error_codes(cause: Cause, excerpt: Excerpt) -> Iterator[Reading]:
-    from gpuenv._diagnosis.error_lookup import MESSAGES, PREFIXES, codes_in, meaning_of
-
     for line in excerpt.lines_with(*PREFIXES, *MESSAGES):
         for code in codes_in(line.text):
             meaning = meaning_of(*code.groups())
@@ -52,8 +51,6 @@ def _error_codes(cause: Cause, excerpt: Excerpt) -> Iterator[Reading]:
 
 def _unnamed_statuses(cause: Cause, excerpt: Excerpt) -> Iterator[Reading]:
     """CuPy raises KeyError when it looks up a status that is newer than itself."""
-    from gpuenv._diagnosis.error_lookup import LATER_STATUSES, meaning_of
-
     for line in excerpt.lines_with("KeyError: "):
         number = re.search(r"KeyError: (\d{1,5})\s*$", line.text)
         if number and (raised := _UNNAMED_STATUS.search(excerpt.before(line))):

@@ -12,13 +12,12 @@ from gpuenv._venv.locate import PythonGoneError
 from gpuenv._venv.relink import find_successor, relink
 from gpuenv.errors import GpuenvError
 from gpuenv.observer import Observer
-from gpuenv.report import Finding
 
 
 def replace_lost_python(
     gone: PythonGoneError, catalog: Catalog, confirm: Confirm, observer: Observer
-) -> tuple[tuple[str, ...], tuple[Finding, ...]]:
-    """The steps that were taken, and what they have to say. Raises GpuenvError if none was."""
+) -> tuple[str, ...]:
+    """The steps that were taken. Raises GpuenvError if none was."""
     root = gone.root
     with install_scratch() as scratch:
         uv = Uv(scratch, observer)
@@ -34,5 +33,6 @@ def replace_lost_python(
         with state.exclusive(root, observer):
             # Another run can have rebuilt it meanwhile.
             if (root / "bin/python").exists():
-                return (), ()
-            return steps, relink(uv, root, successor, catalog)
+                return ()
+            relink(uv, root, successor, catalog)
+            return steps

@@ -11,7 +11,6 @@ from gpuenv._diagnosis.patches import patch_statuses
 from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Pin
 from gpuenv._support.files import install_scratch
-from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv._venv import state
 from gpuenv._venv.apply import forecast_edits
 from gpuenv._venv.piecemeal import apply_piecemeal, interrupted_plan, why_not_ours
@@ -113,7 +112,6 @@ def plan_repair(examined: Examination, observer: Observer) -> Repair:
     )
 
 
-@naming_moves_on_failure()
 def _apply(repair: Repair, snapshot: Snapshot, observer: Observer) -> tuple[Finding, ...]:
     with install_scratch() as scratch, state.exclusive(snapshot.environment.root, observer):
         if not snapshot.is_current():

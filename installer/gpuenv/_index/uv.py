@@ -74,7 +74,7 @@ class Uv:
     def attempt(self, *arguments: str | Path, variables: Mapping[str, str] | None = None) -> process.Finished:
         """A URL that may hold a password belongs in `variables`, since every user can read the arguments."""
         environ = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-        environ.update(variables or {})
+        environ.update(variables or {}, UV_NO_WRAP="1")
         command: list[str | Path] = [_find_uv(), "--color", "never"]
         if self.project:
             command.append(f"--project={self.project}")
@@ -102,11 +102,23 @@ class Uv:
         return next(iter(finished.stdout.splitlines()), None) if finished.returncode == 0 else None
 
     def would_change(
-        self, *arguments: str | Path, variables: Mapping[str, str] | None = None
+        self, python: Path, *arguments: str | Path, variables: Mapping[str, str] | None = None
     ) -> Forecast | None:
-        """What `uv pip install` would do without the network. None if it cannot tell."""
+        """What `uv pip install` would do to that Python's environment, without the network. None if it cannot tell."""
+        # Even a dry run takes a lock in the environment, so it looks in from a folder of its own.
+        view = Path(tempfile.mkdtemp(dir=self.scratch))
+        for name in ("lib", "lib64"):
+            (view / name).symlink_to(python.parents[1] / name)
         finished = replace(self, offline=True).attempt(
-            "pip", "install", "--dry-run", *arguments, variables=variables
+            "pip",
+            "install",
+            "--dry-run",
+            "--python",
+            python,
+            "--prefix",
+            view,
+            *arguments,
+            variables=variables,
         )
         changes = re.findall(r"^ ([-+]) ([\w.-]+)( @ )?", finished.stderr, re.MULTILINE)
         if finished.returncode or not (changes or "Would make no changes" in finished.stderr):

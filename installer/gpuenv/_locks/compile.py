@@ -89,12 +89,12 @@ class Compiler:
         """Without what only other systems get."""
         return [each for each in found if any(map(each.pin.is_for, self.platforms))]
 
-    def forecast(self, requirements: Sequence[str], *options: str) -> Forecast | None:
-        """What uv would change in the environment that `options` name, so that it holds exactly the inputs."""
+    def forecast(self, python: Path, requirements: Sequence[str], *options: str) -> Forecast | None:
+        """What uv would change in that Python's environment, so that it holds exactly the inputs."""
         arguments, variables, _ = self._prepare(Path(tempfile.mkdtemp(dir=self.uv.scratch)), requirements, ())
         sources = [f"--requirements={each}" if isinstance(each, Path) else each for each in arguments]
         return self.uv.would_change(
-            "--exact", "--deps", "--no-verify-hashes", *sources, *options, variables=variables
+            python, "--exact", "--deps", "--no-verify-hashes", *sources, *options, variables=variables
         )
 
     def _run(

@@ -116,7 +116,7 @@ class Resolver:
         is_installed = all(
             name in installed and pin.version in (None, installed[name]) for name, pin in pins.items()
         )
-        if self.upgrade or self.upgrade_packages or not (installed and is_installed):
+        if self.upgrade or self.upgrade_packages or not (python and installed and is_installed):
             return False
         if locked:
             wanted = [name for name in pins if is_of_toolkit(name) or name == real]
@@ -131,9 +131,7 @@ class Resolver:
         # An installed copy also meets a plain name, and says what it needed when it was built. So look twice.
         direct = frozenset(name for name, pin in pins.items() if pin.kind != "registry")
         for renewed in dict.fromkeys((frozenset[str](), direct)):
-            forecast = compiler.forecast(
-                wanted, f"--python={python}", *(f"--reinstall-package={name}" for name in renewed)
-            )
+            forecast = compiler.forecast(python, wanted, *(f"--reinstall-package={name}" for name in renewed))
             if (
                 forecast is None
                 or forecast.direct != renewed

@@ -19,7 +19,7 @@ from gpuenv._locks.requirements import format_requirements, is_as_written, parse
 from gpuenv._locks.shipped import read_catalog_lock
 from gpuenv._locks.trusted_hashes import HashJudge
 from gpuenv._support.files import install_scratch
-from gpuenv._support.set_aside import replace_keeping
+from gpuenv._support.set_aside import moved_notices, replace_keeping
 from gpuenv._support.text import read_text
 from gpuenv.errors import GpuenvError, InputError, bad_input
 from gpuenv.observer import Observer
@@ -52,7 +52,7 @@ def regenerate_locks(
     findings = []
     if outdated and not dry_run:
         folder.mkdir(parents=True, exist_ok=True)
-        findings += replace_keeping(folder, outdated, lambda path: is_as_written(path, _HEADER))
+        replace_keeping(folder, outdated, lambda path: is_as_written(path, _HEADER))
     if outdated and check:
         fix = f"gpuenv lock update --into {shlex.quote(str(into))}" if into else "gpuenv lock update"
         names = tuple(path.name for path in outdated)
@@ -61,7 +61,7 @@ def regenerate_locks(
         )
     return Report(
         changes=tuple(f"write {path}" for path in outdated),
-        findings=tuple(findings),
+        findings=(*findings, *moved_notices()),
         catalogs=catalog.names,
         dry_run=dry_run,
     )
@@ -91,10 +91,9 @@ def _generate_all(
 
 def _vetted(name: str, pins: Iterable[Pin], catalog: Catalog, folder: Path, uv: Uv) -> Iterator[Pin]:
     """A file that was republished since the lock was last written goes through the allowlist."""
-    path = folder / name if (folder / name).exists() else catalog.lockfile(name)
     earlier = Lock(name=name, text="", pins=())
-    with suppress(InputError):  # writing it again repairs a damaged one
-        earlier = read_catalog_lock(path) if path else earlier
+    with suppress(InputError):  # it is new, or writing it again repairs it
+        earlier = read_catalog_lock(folder / name)
     judge = HashJudge(
         given=(),
         earlier=earlier.pins,

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from gpuenv._machine.model import WSL_FOLDER, DriverAndGpus, Host, VendorInstall
+from gpuenv._machine.nvidia_driver import ask_driver
 from gpuenv._machine.vendors import NVIDIA
 from gpuenv._support.files import first_match, matching, read
 
@@ -17,8 +18,6 @@ def find_driver_and_gpus(host: Host) -> DriverAndGpus:
     )
     if not (version or _may_have_libcuda(host)):
         return None, (), ()
-    from gpuenv._machine.nvidia_driver import ask_driver  # other machines do not pay for the probes
-
     return ask_driver(host, version)
 
 

@@ -13,6 +13,7 @@ from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.platform import Platform
 from gpuenv._machine.choice import TargetChoice
 from gpuenv._machine.model import Machine
+from gpuenv._sources.additions import with_additions, with_compiler
 from gpuenv._sources.extras import ExtraPicker
 from gpuenv._sources.selection import Destination, Selection, Source
 from gpuenv._sources.spec import InstallSpec
@@ -46,8 +47,6 @@ class LockSource(Source):
         selection = self._select_locked(uv, destination.platform)
         needs_compiler = self._needs_compiler(selection, destination)
         if (needs_compiler or self.spec.with_packages or self.spec.math_libs) and not selection.unusable:
-            from gpuenv._sources.additions import with_additions, with_compiler
-
             selection = (with_compiler if needs_compiler else with_additions)(
                 selection, self, uv, destination
             )

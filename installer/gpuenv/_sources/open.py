@@ -1,10 +1,17 @@
-"""Finds the source of packages that an InstallSpec names. Each kind is imported only when it is used."""
+"""Finds the source of packages that an InstallSpec names."""
 
 from pathlib import Path
 
 from gpuenv._catalog.catalog import Catalog
+from gpuenv._locks.formats import load_lock
+from gpuenv._locks.naming import ask_for_name
 from gpuenv._machine.model import Machine
+from gpuenv._sources.bundle import BundleSource, open_bundle
+from gpuenv._sources.lock_file import LockSource
+from gpuenv._sources.lock_folder import pick_lock
+from gpuenv._sources.project import ProjectSource
 from gpuenv._sources.project_settings import catalog_for
+from gpuenv._sources.requirements import RequirementsSource
 from gpuenv._sources.selection import Source
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._sources.target import TargetSource
@@ -14,19 +21,13 @@ from gpuenv.observer import Observer
 
 def open_source(spec: InstallSpec, machine: Machine, observer: Observer) -> Source:
     if spec.bundle:
-        from gpuenv._sources.bundle import BundleSource, open_bundle
-
         return BundleSource(spec, open_bundle(spec.bundle, observer), machine)
     catalog = catalog_for(spec.project, spec.catalogs, spec.skip_patches)
     if spec.project:
-        from gpuenv._sources.project import ProjectSource
-
         return ProjectSource(spec, catalog, machine, spec.project)
     if spec.lock:
         return _open_lock(spec.lock, spec, catalog, machine)
     if spec.resolves_everything:
-        from gpuenv._sources.requirements import RequirementsSource
-
         return RequirementsSource(spec, catalog, machine)
     source = TargetSource(spec, catalog, machine)
     observer.announce(source.choice.headline, source.choice.reasons)
@@ -34,11 +35,6 @@ def open_source(spec: InstallSpec, machine: Machine, observer: Observer) -> Sour
 
 
 def _open_lock(place: Path, spec: InstallSpec, catalog: Catalog, machine: Machine) -> Source:
-    from gpuenv._locks.formats import load_lock
-    from gpuenv._locks.naming import ask_for_name
-    from gpuenv._sources.lock_file import LockSource
-    from gpuenv._sources.lock_folder import pick_lock
-
     path, choice = pick_lock(place, spec, machine) if place.is_dir() else (place, None)
     lock = load_lock(path, ask_for_name)
     if lock.format == "uv":

@@ -7,6 +7,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from gpuenv._catalog.catalog import Catalog, load_catalog
+from gpuenv._locks.formats import find_workspace_root, load_lock
 from gpuenv._support.fields import load_toml
 from gpuenv.errors import bad_input
 
@@ -17,8 +18,6 @@ def member_folder(project: Path | None, package: str | None) -> Path | None:
         return project
     if project is None:
         raise bad_input("--package needs --project DIR")
-    from gpuenv._locks.formats import load_lock
-
     lock = load_lock(_root_of(project) / "uv.lock")
     folders = {pin.name: Path(pin.origin["path"]) for pin in lock.pins if pin.kind == "directory"}
     if canonicalize_name(package) not in folders:
@@ -53,6 +52,4 @@ def project_venv(root: Path) -> Path:
 
 
 def _root_of(project: Path) -> Path:
-    from gpuenv._locks.formats import find_workspace_root  # most runs read no lock of the user's
-
     return find_workspace_root(project)

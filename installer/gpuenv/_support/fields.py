@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,8 +112,6 @@ def load_toml(path: Path) -> Table:
 
 
 def parse_toml(text: str, path: Path) -> Table:
-    import tomllib
-
     # tomllib's time and memory grow with the square of a dotted key's length.
     if any(line.count(".") > MAX_DEPTH and _LONG_KEY.search(line) for line in text.split("\n")):
         raise _too_deep(path)

@@ -4,14 +4,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from gpuenv._support import process
 from gpuenv.errors import GpuenvError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Other = TypeVar("Other")
 PARALLEL_REQUESTS = 8
 _SECONDS_TO_CLEAN_UP = 1.0
 
@@ -47,11 +46,6 @@ def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], *, thr
     if errors:
         raise errors[min(errors)]
     return [results[position] for position in range(len(items))]
-
-
-def in_parallel(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
-    one, other = map_in_threads(lambda call: call(), [first, second], threads=2)
-    return cast(Result, one), cast(Other, other)
 
 
 def attempt_all(

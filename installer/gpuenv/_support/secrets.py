@@ -16,7 +16,7 @@ URL = re.compile(
 )
 _LOGIN_FROM_VARIABLE = re.compile(rf"([^:]*:)?{_VARIABLE}|{_VARIABLE}:(x-oauth-basic)?")
 _HARMLESS_KEYS = ("v", "version", "rev", "ref", "tag", "branch", "subdirectory", "raw", "download")
-_HEADER = r"authorization['\"]?\s*[:=]\s*b?['\"]?(?:(?:basic|bearer|token|digest|negotiate)\s+)?"
+_HEADER = r"authorization['\"]?\s*[:=]\s*(?:b?['\"])?(?:(?:basic|bearer|token|digest|negotiate)\s+)?"
 _SECRET_NAME = r"(?:password|passwd|(?<![a-z])(?:pass|pwd)(?![a-z])|secret|token|api[_-]?key|access[_-]?key|credentials?)"
 _HEADER_VALUE = re.compile(rf"({_HEADER})[^\s'\"]+", re.IGNORECASE)
 _NAMED_VALUE = re.compile(

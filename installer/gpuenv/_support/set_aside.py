@@ -51,22 +51,21 @@ def set_aside(root: str, location: str, *, as_copy: bool = False) -> None:
 @contextmanager
 def naming_moves_on_failure() -> Iterator[None]:
     """A failure brings no report, so the `findings` of the exception, of any class, name what was set aside."""
-    moves = _moves.get([])
-    token, earlier = _moves.set(moves), len(moves)
+    token = _moves.set([])
     try:
         yield
     except BaseException as error:
-        if made := [move for move in moves[earlier:] if os.path.lexists(move.kept)]:
-            others = [finding for finding in getattr(error, "findings", ()) if finding.id != SET_ASIDE]
-            vars(error)["findings"] = (*others, moved_notice([move.location for move in made], made[0].root))
+        vars(error)["findings"] = (*getattr(error, "findings", ()), *moved_notices())
         raise
     finally:
         _moves.reset(token)
 
 
-def moved_notice(locations: Collection[str], root: Path | str) -> Finding:
-    summary = f"{counted(len(locations), 'file')} that no installer wrote had to be moved out of the way; see {_folder(root)}"
-    return notice(summary, locations, root)
+def moved_notices() -> Iterator[Finding]:
+    """For the report of a command: what it has set aside."""
+    if moves := [move for move in _moves.get([]) if os.path.lexists(move.kept)]:
+        summary = f"{counted(len(moves), 'file')} that no installer wrote had to be moved out of the way; see {_folder(moves[0].root)}"
+        yield notice(summary, (move.location for move in moves), moves[0].root)
 
 
 def forecast_notice(locations: Collection[str], root: Path | str) -> Finding:
@@ -79,15 +78,12 @@ def notice(summary: str, locations: Iterable[str], root: Path | str) -> Finding:
     return Finding(SET_ASIDE, "warning", summary, some_of(paths, _MOST_FILES_NAMED))
 
 
-def replace_keeping(
-    root: Path, contents: Mapping[Path, bytes], is_ours: Callable[[Path], bool]
-) -> list[Finding]:
+def replace_keeping(root: Path, contents: Mapping[Path, bytes], is_ours: Callable[[Path], bool]) -> None:
     """As `replace_files`, but each file that gpuenv did not write like this is set aside first."""
-    edited = [str(path) for path in contents if path.is_file() and path.stat().st_size and not is_ours(path)]
-    for location in edited:
-        set_aside(str(root), location, as_copy=True)
+    for path in contents:
+        if path.is_file() and path.stat().st_size and not is_ours(path):
+            set_aside(str(root), str(path), as_copy=True)
     replace_files({path.resolve(): content for path, content in contents.items()})
-    return [moved_notice(edited, root)] if edited else []
 
 
 def path_within(root: Path | str, location: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from gpuenv._locks.pins import Pin
 from gpuenv._support.files import STATE_FOLDER, names_in, replace_files, walk
 from gpuenv._support.hashing import hash_file
-from gpuenv._support.set_aside import forecast_notice, moved_notice, notice
+from gpuenv._support.set_aside import forecast_notice, notice
 from gpuenv._support.text import counted
 from gpuenv._venv import state
 from gpuenv._venv.clearing import Clearing, files_of
@@ -48,11 +48,8 @@ def apply_plan(
         change.make_environment()
     change.replace_packages()
     change.repair_single_files()
-    findings = change.findings
-    if change.clearing.set_aside:
-        findings.append(moved_notice(change.clearing.set_aside, change.root))
     repairs = tuple(change.repairs.values())
-    return Applied(snapshot=_patched(change.snapshot), repairs=repairs, findings=tuple(findings))
+    return Applied(snapshot=_patched(change.snapshot), repairs=repairs, findings=tuple(change.findings))
 
 
 def forecast_set_aside(

@@ -30,7 +30,6 @@ class Clearing:
         self._root, self._hasher = snapshot.environment.real_root, snapshot.hasher
         self._sites = tuple(map(str, (*snapshot.environment.own_sites, *new_sites)))
         self._known: dict[str, str | None] = {}
-        self.set_aside: list[str] = []
         self._learn_from(snapshot)
 
     def _learn_from(self, snapshot: Snapshot) -> None:
@@ -83,7 +82,6 @@ class Clearing:
         for location in locations:
             if location in unknown and os.path.lexists(location):
                 set_aside(self._root, location)
-                self.set_aside.append(location)
             elif os.path.lexists(location):
                 os.unlink(location)
 

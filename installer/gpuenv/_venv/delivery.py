@@ -15,13 +15,13 @@ from gpuenv._index.git_logins import GitLogins
 from gpuenv._index.uv import Uv, trusted_hosts, uv_failure
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.pylock import format_pylock
-from gpuenv._locks.requirements import format_options, format_requirements, linked_wheels
+from gpuenv._locks.requirements import format_options, format_requirements, linked_wheels, resolve_instead
 from gpuenv._locks.verdicts import Mismatch, look_up, refusal, refuse_known_bad
 from gpuenv._support.files import write
 from gpuenv._support.locations import local_path
 from gpuenv._support.process import Finished
 from gpuenv._venv.environment import Environment
-from gpuenv.errors import GpuenvError, RefusedError
+from gpuenv.errors import GpuenvError, RefusedError, bad_input
 from gpuenv.report import Finding, HashRepair
 
 _MISMATCH = re.compile(r"Hash mismatch for.*?Expected:(.*?)Computed:.*?((?:sha\d+|md5):[0-9a-f]+)", re.DOTALL)
@@ -73,14 +73,20 @@ class Installer:
         return not pin.hashes and any(local)
 
     def would_install(self, environment: Environment, pins: Sequence[Pin]) -> set[str]:
-        forecast = self.uv.would_change(*self._arguments(environment, pins, GitLogins())) if pins else None
+        forecast = (
+            self.uv.would_change(environment.python, *self._arguments(pins, GitLogins())) if pins else None
+        )
         return forecast.added if forecast else {pin.name for pin in pins}
 
     def _run(
         self, environment: Environment, pins: list[Pin], past_cache: bool, *, beside_ranges: bool = False
     ) -> Finished:
         logins = GitLogins()
-        arguments = self._arguments(environment, pins, logins, beside_ranges=beside_ranges)
+        arguments: list[str | Path] = [
+            "--python",
+            environment.python,
+            *self._arguments(pins, logins, beside_ranges=beside_ranges),
+        ]
         # uv's cache notices only some edits to a folder, and a server may let it keep a URL's file for long.
         unsure = {
             pin.name for pin in pins if self.may_change(pin) and not pin.is_editable
@@ -95,7 +101,7 @@ class Installer:
         return finished
 
     def _arguments(
-        self, environment: Environment, pins: Sequence[Pin], logins: GitLogins, *, beside_ranges: bool = False
+        self, pins: Sequence[Pin], logins: GitLogins, *, beside_ranges: bool = False
     ) -> list[str | Path]:
         requires_hashes = bool(pins[0].hashes) and not beside_ranges
         options: list[str | Path] = [
@@ -128,7 +134,7 @@ class Installer:
             options.append("--only-binary=:all:")
         if self.prefix:
             options += ["--prefix", self.prefix]
-        return ["--python", environment.python, *options, "--requirements", file]
+        return [*options, "--requirements", file]
 
 
 def _is_named_only(pin: Pin) -> bool:
@@ -152,6 +158,10 @@ def deliver(
 ) -> Delivery:
     """The packages named in `refetch` come from the index even if uv's cache has the locked bytes."""
     refuse_known_bad(pins, allowlist, environment.platform)
+    for pin in (pin for pin in pins if pin.kind == "vcs" and pin.is_unverifiable):
+        raise bad_input(
+            f"{pin.name} is not pinned to a full commit hash", fix=resolve_instead(installer.lock.name)
+        )
     delivery, errors, from_cache = Delivery(), [], [pin for pin in pins if pin.name not in refetch]
 
     def fetch_again(pin: Pin, *, was_wrong: bool) -> None:

@@ -97,16 +97,9 @@ class Distribution:
         return os.path.normpath(f"{self.anchor if path.startswith('../') else self.site}/{path}")
 
 
-def find_distributions(
-    environment: Environment, unchanged: Mapping[Path, Distribution] | None = None
-) -> tuple[Distribution, ...]:
-    """`unchanged` are those of an earlier reading whose RECORD is still the same file, by their folder."""
-    hashes = _conda_hashes(environment)
-    known = {} if hashes else unchanged or {}
-    found = tuple(
-        known.get(info) or _read(info, environment.own_sites.get(info.parent, info.parent))
-        for info in _info_folders(environment)
-    )
+def find_distributions(environment: Environment) -> tuple[Distribution, ...]:
+    hashes, sites = _conda_hashes(environment), environment.own_sites
+    found = tuple(_read(info, sites.get(info.parent, info.parent)) for info in _info_folders(environment))
     if not hashes:
         return found
     ledger = Ledger(environment.state)

@@ -57,7 +57,6 @@ class Inventory:
     # What packages did to themselves, as the catalog allows. Both are by location.
     deleted: dict[str, str] = field(default_factory=dict)  # to the hash in RECORD
     unpacked: dict[str, str] = field(default_factory=dict)  # to the path within the site
-    _fingerprints: dict[object, str] = field(default_factory=dict)
 
     @cached_property
     def cupy(self) -> tuple[Distribution, ...]:
@@ -79,11 +78,7 @@ class Inventory:
 
     def fingerprint(self, distribution: Distribution, instead: Mapping[str, str] | None = None) -> str:
         """Covers the files of the distribution's wheel, with `instead` giving other hashes for some locations."""
-        own = {at: instead[at] for at in distribution.locations.values() if at in instead} if instead else {}
-        key = (distribution, *sorted(own.items()))
-        if key not in self._fingerprints:
-            self._fingerprints[key] = _digest(self._contents(distribution, own))
-        return self._fingerprints[key]
+        return _digest(self._contents(distribution, instead or {}))
 
     def digest(self) -> str:
         owned = ((str(distribution), self.fingerprint(distribution)) for distribution in self.distributions)

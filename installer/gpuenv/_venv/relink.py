@@ -7,14 +7,12 @@ from packaging.specifiers import SpecifierSet
 
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._index.uv import Uv
-from gpuenv._support.set_aside import moved_notice
 from gpuenv._venv.clearing import Clearing
 from gpuenv._venv.environment import Environment, sites_in
 from gpuenv._venv.python import choose_python
 from gpuenv._venv.receipt import usable_receipt, write_receipt
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv._venv.venv_files import VIRTUALENV_FILES, options_to_keep, own_files, read_config, read_settings
-from gpuenv.report import Finding
 
 
 def find_successor(uv: Uv, root: Path) -> Environment | None:
@@ -25,7 +23,7 @@ def find_successor(uv: Uv, root: Path) -> Environment | None:
     return wanted if wanted and sites_in(root).keys() >= set(wanted.twin_at(root).sites) else None
 
 
-def relink(uv: Uv, root: Path, successor: Environment, catalog: Catalog) -> tuple[Finding, ...]:
+def relink(uv: Uv, root: Path, successor: Environment, catalog: Catalog) -> None:
     """Only the environment's own files are written again; its packages stay. The caller holds its lock."""
     environment, receipt = successor.twin_at(root), usable_receipt(root)
     options = options_to_keep(receipt.venv_settings if receipt else read_config(root))
@@ -39,4 +37,3 @@ def relink(uv: Uv, root: Path, successor: Environment, catalog: Catalog) -> tupl
             receipt, python=str(environment.python_version), venv_settings=read_settings(environment)
         )
         write_receipt(environment, renewed, {})
-    return (moved_notice(clearing.set_aside, root),) if clearing.set_aside else ()

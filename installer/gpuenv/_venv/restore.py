@@ -10,6 +10,8 @@ from packaging.utils import canonicalize_version
 from gpuenv._catalog.catalog import read_catalogs
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import load_lock, parse_lock
+from gpuenv._locks.inputs import read_inputs
+from gpuenv._locks.kept import open_kept
 from gpuenv._locks.naming import ask_for_name
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.requirements import parse_requirements
@@ -139,9 +141,6 @@ def installed_lock(environment: Environment, receipt: Receipt) -> Lock:
 
 
 def _open_resolved(text: str, name: str, spec: InstallSpec) -> Lock | None:
-    from gpuenv._locks.inputs import read_inputs
-    from gpuenv._locks.kept import open_kept
-
     try:
         inputs = read_inputs(spec.requirements)
     except GpuenvError:

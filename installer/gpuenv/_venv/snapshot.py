@@ -35,16 +35,10 @@ class Snapshot:
         self.environment, self.catalog, self.hasher = environment, catalog, hasher or Hasher()
         self.unfinished = is_unfinished(environment.root)
         self._stamps = _record_stamps(environment)
-        self._unchanged: dict[Path, Distribution] = {}
 
     def again(self) -> "Snapshot":
-        """A new reading, which reads only the files and the RECORDs that have changed since this one."""
-        later = Snapshot(self.environment, self.catalog, self.hasher)
-        for distribution in vars(self).get("distributions", ()):
-            stamp = self._stamps.get(distribution.info)
-            if stamp and stamp == later._stamps.get(distribution.info):
-                later._unchanged[distribution.info] = distribution
-        return later
+        """A new reading, which hashes only the files that have changed since this one."""
+        return Snapshot(self.environment, self.catalog, self.hasher)
 
     def is_current(self) -> bool:
         """Whether nothing was installed, removed or patched since the reading began."""
@@ -57,7 +51,7 @@ class Snapshot:
 
     @cached_property
     def distributions(self) -> tuple[Distribution, ...]:
-        return find_distributions(self.environment, self._unchanged)
+        return find_distributions(self.environment)
 
     @cached_property
     def inventory(self) -> Inventory:

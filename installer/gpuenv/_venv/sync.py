@@ -9,6 +9,7 @@ from gpuenv._catalog.catalog import defect_findings
 from gpuenv._index.uv import Uv
 from gpuenv._locks.completeness import incomplete, lacking
 from gpuenv._locks.pins import Lock, Pin
+from gpuenv._locks.rewrite import write_repairs
 from gpuenv._locks.verdicts import allowlist_forecast, allowlisted_names, repair_notice
 from gpuenv._sources.selection import Destination, Selection, Source
 from gpuenv._support.files import STATE_FOLDER, is_leftover
@@ -227,8 +228,6 @@ class Sync:
         return self._write_lock(synced, repairs) if self.write_lock else synced
 
     def _write_lock(self, synced: Synced, repairs: Sequence[HashRepair]) -> Synced:
-        from gpuenv._locks.rewrite import write_repairs
-
         selection, name = synced.selection, synced.selection.lock.name
         if not repairs:
             unchanged = Finding("lock-unchanged", "info", f"no hash needed repair, so {name} stays as it is")

@@ -1,6 +1,5 @@
 """Runs one command, prints its result, and turns every error into a message and an exit code."""
 
-import gc
 import inspect
 import json
 import logging
@@ -16,6 +15,7 @@ from gpuenv._support.secrets import redacted
 from gpuenv._support.set_aside import SET_ASIDE
 from gpuenv.cli import views
 from gpuenv.cli.command import Command
+from gpuenv.cli.markdown import markdown_lines
 from gpuenv.cli.parser import build_parser, completion_script
 from gpuenv.cli.streams import lost_output, protect_streams
 from gpuenv.cli.terminal import LiveProgress, LoggedProgress, PlainProgress, is_styled, write_lines
@@ -24,7 +24,6 @@ from gpuenv.observer import SILENT
 from gpuenv.report import Finding, Report
 
 _INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Result(Protocol):
@@ -58,7 +57,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         if lost := lost_output():
             write_lines(views.finding_lines(lost.findings), sys.stderr)
             return exit_code or 1
-        gc.freeze()  # Python would look for cycles once more on its way out
         return exit_code
     except KeyboardInterrupt as cause:
         error = failure("interrupted", "gpuenv was interrupted", fix="run the same command again")
@@ -77,8 +75,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare_process() -> None:
-    # A short run makes many objects and few cycles.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     protect_streams()
     # Slurm and CI stop a job with SIGTERM; clean up as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -87,7 +83,7 @@ def _prepare_process() -> None:
 
 
 def _run(arguments: list[str]) -> int:
-    options = vars(build_parser(*arguments[:1]).parse_args(arguments))
+    options = vars(build_parser().parse_args(arguments))
     if "shell" in options:
         print(completion_script(options["shell"]))
         return 0
@@ -136,7 +132,7 @@ def _print_result(result: Result, command: Command, output: Output) -> None:
         _print_json(result)
         return
     if isinstance(result, Report) and output.markdown:
-        _print_markdown(result)
+        write_lines(markdown_lines(result), sys.stdout)
         return
     if isinstance(result, Report) and not output.advisories:
         result = views.fold_minor_advisories(result)
@@ -152,15 +148,9 @@ def _print_error(error: GpuenvError, arguments: list[str]) -> None:
     if "--json" in arguments:
         _print_json(Report(findings=error.findings))
     elif "--markdown" in arguments:
-        _print_markdown(Report(findings=error.findings))
+        write_lines(markdown_lines(Report(findings=error.findings)), sys.stdout)
     else:
         write_lines(views.finding_lines(error.findings), sys.stderr)
-
-
-def _print_markdown(report: Report) -> None:
-    from gpuenv.cli.markdown import markdown_lines
-
-    write_lines(markdown_lines(report), sys.stdout)
 
 
 def _print_json(result: Result) -> None:

@@ -28,8 +28,7 @@ from gpuenv.cli.patch_parser import add_patch
 _CHOOSE_TARGET = "Use the CuPy build for this version of CUDA or ROCm. The default, `auto`, detects it."
 
 
-def build_parser(first_word: str = "") -> ArgumentParser:
-    """If the first word names a command, the others are left out, which shortens every start."""
+def build_parser() -> ArgumentParser:
     parser = Parser(
         prog="gpuenv",
         description="gpuenv installs CuPy for NVIDIA or AMD GPUs from a lock file, patches its known defects, "
@@ -39,20 +38,11 @@ def build_parser(first_word: str = "") -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"gpuenv {__version__}")
     add_output_options(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    adders = {
-        "install": _add_install,
-        "check": _add_check,
-        "diagnose": _add_diagnose,
-        "detect": _add_detect,
-        "bundle": _add_bundle,
-        "wheel": _add_wheel,
-        "report": _add_report,
-        "patch": add_patch,
-        "lock": add_lock,
-        "completion": _add_completion,
-    }
-    for add in [adders[first_word]] if first_word in adders else adders.values():
+    for add in (_add_install, _add_check, _add_diagnose, _add_detect, _add_bundle, _add_wheel, _add_report):
         add(commands)
+    add_patch(commands)
+    add_lock(commands)
+    _add_completion(commands)
     return parser
 
 

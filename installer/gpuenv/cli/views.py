@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gpuenv._machine.choice import describe_driver
 from gpuenv._machine.vendors import VENDORS
+from gpuenv._sources.manifest import SCRIPT
 from gpuenv._support.text import counted, some_of
 from gpuenv.cli.profile_view import profile_lines
 from gpuenv.cli.terminal import Line, headline_lines, styled
@@ -188,8 +190,6 @@ def detection_lines(detection: "Detection") -> Iterator[Line]:
 
 
 def _machine_rows(machine: "Machine") -> Iterator[tuple[str, str]]:
-    from gpuenv._machine.choice import describe_driver
-
     system = f"{machine.system} {machine.cpu}"
     if machine.container:
         system += ", in a container"
@@ -243,8 +243,6 @@ def wheel_lines(report: "WheelReport") -> Iterator[Line]:
 
 
 def bundle_lines(report: "BundleReport") -> Iterator[Line]:
-    from gpuenv._sources.manifest import SCRIPT
-
     if report.size is None:
         yield from report_lines(report)
         return

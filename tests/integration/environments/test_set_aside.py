@@ -1,23 +1,21 @@
 """A run that has moved a user's file keeps it safe, and says where it is however the run ends."""
 
-import signal
-import subprocess
-import threading
+import sys
 
 import pytest
 
 from gpuenv.errors import GpuenvError
 from gpuenv.install import install as install_function
 from gpuenv.observer import Observer
-from support.cases import SIX, install, lock_file, set_aside
-from support.commands import GPUENV, environ_with, gpuenv_json, rewrite
+from support.cases import install, lock_file, set_aside
+from support.commands import CHECKOUT, gpuenv_json, rewrite, run
 
 MY_WORK = b"WHO = 'me'\n"
 
 
 @pytest.fixture
 def edited_in_place(sandbox):
-    """The edit reaches uv's cache, so a repair moves it away and only then finds that it needs a download."""
+    """The edit reaches uv's cache, so a repair needs a download."""
     sandbox.index.cache_control = "max-age=3600"
     sandbox.env["UV_LINK_MODE"] = "hardlink"
     install(sandbox)
@@ -33,38 +31,24 @@ def assert_names_the_edit(sandbox, summary, paths):
 
 
 @pytest.mark.parametrize("command", ["install", "diagnose"])
-def test_a_repair_that_cannot_download(edited_in_place, command):
+def test_a_repair_that_cannot_download_leaves_the_edit_in_place(edited_in_place, command):
     sandbox = edited_in_place
     sandbox.env["UV_OFFLINE"] = "1"
     options = ["--lock", lock_file(sandbox)] if command == "install" else ["--fix", "--yes"]
     result = gpuenv_json(command, *options, "--level=files", "--venv", sandbox.venv, env=sandbox.env, code=1)
-    finding = result.finding("edits-set-aside")
-    assert_names_the_edit(sandbox, finding["summary"], finding["evidence"])
+    assert not result.findings("edits-set-aside")
+    assert (sandbox.site / "six.py").read_bytes() == MY_WORK
 
 
 def test_a_repair_that_is_interrupted(edited_in_place):
-    sandbox, stalled, released = edited_in_place, threading.Event(), threading.Event()
-    sandbox.index.faults[SIX.filename] = [lambda: (stalled.set(), released.wait())]
-    command = [
-        *GPUENV,
-        "install",
-        "-q",
-        "--lock",
-        lock_file(sandbox),
-        "--level=files",
-        "--venv",
-        sandbox.venv,
-    ]
-    environ = environ_with(sandbox.env)
-    with subprocess.Popen(command, env=environ, stderr=subprocess.PIPE, text=True) as child:
-        try:
-            assert stalled.wait(120)
-            child.send_signal(signal.SIGINT)
-            said = child.communicate(timeout=120)[1]
-        finally:
-            child.kill()
-            released.set()
-    assert (child.returncode, set_aside(sandbox)) == (130, [MY_WORK])
+    sandbox = edited_in_place
+    # The first move sets the edit aside, and the second one would bring the new file.
+    dying = (sys.executable, CHECKOUT / "tests/support/die_at_step.py", 2, sandbox.venv)
+    arguments = ("install", "-q", "--lock", lock_file(sandbox), "--level=files", "--venv", sandbox.venv)
+    said = run(
+        *dying, *arguments, env=sandbox.env | {"DIE_BY": "SIGINT", "DIE_AT": "shutil.move"}, code=130
+    ).err
+    assert set_aside(sandbox) == [MY_WORK]
     assert "gpuenv was interrupted" in said
     assert f"see {sandbox.venv}/.gpuenv/set-aside/" in said
     assert "six.py" in said
@@ -102,7 +86,7 @@ def test_without_the_network_the_advice_works_and_a_later_write_spares_the_saved
     sandbox = edited_in_place
     sandbox.env["UV_OFFLINE"] = "1"
     assert "unset UV_OFFLINE" in install(sandbox, code=1).finding("uv-failed")["fix"]
-    (sandbox.site / "six.py").write_bytes(b"WHO = 'six'\n")
-    assert set_aside(sandbox) == [MY_WORK]
     del sandbox.env["UV_OFFLINE"]
     install(sandbox)
+    next(sandbox.cache.glob("archive-v*/*/six.py")).write_bytes(b"WHO = 'six'\n")
+    assert set_aside(sandbox) == [MY_WORK]

@@ -194,8 +194,11 @@ def test_a_missing_and_an_outdated_lock(sandbox):
     sandbox.uv("lock", cwd=project)
     sandbox.index.publish(make_wheel("added"))
     write(project / "pyproject.toml", pyproject("study", ["added"], buildable=False))
+    assert sandbox.install_own("--project", project, code=2).errors == ["lock-outdated"]
+    sandbox.env["UV_FROZEN"] = "1"
     assert sandbox.install_own("--project", project).finding("lock-outdated")["severity"] == "warning"
     assert sandbox.install_own("--project", project, "--locked", code=2).errors == ["lock-outdated"]
+    del sandbox.env["UV_FROZEN"]
     sandbox.uv("lock", cwd=project)
     assert sandbox.install_own("--project", project, "--locked", "--target=cuda12").finding("target-unused")
     assert "--project=" in sandbox.install_own(code=2).finding("bad-input")["fix"]

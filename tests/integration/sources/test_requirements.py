@@ -101,7 +101,7 @@ def test_every_kind_of_line(stack):
     assert stack.installed() == BASE | dict.fromkeys(
         ("plain", "by-variable", "linked", "alpha", "mylib"), "1.0"
     )
-    assert stack.install("-r", file, cwd="/", env={"PWD": "/"}).report["changes"] == []
+    assert stack.install("-r", file, env={"PWD": stack.folder}).report["changes"] == []
 
     stack.publish("beta")
     write_package(stack.folder / "my lib", "mylib", ["alpha", "beta"])

@@ -208,9 +208,9 @@ def test_a_long_line_is_shortened_and_keeps_its_error():
 
 
 @pytest.mark.parametrize("words", range(55, 70))
-def test_shortening_leaves_a_secret_with_its_label(words):
+def test_shortening_never_parts_a_secret_from_its_label(words):
     finding = only_finding(f"error {'x ' * 90}--token hunter22 {'y ' * words}")[0]
-    assert "--token hunter22" in finding.evidence[0]
+    assert "hunter22" not in finding.evidence[0]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuenv._locks.inputs import MAX_FILES, read_inputs
-from gpuenv._support.text import without_passwords
+from gpuenv._support.secrets import without_secrets
 from gpuenv.errors import InputError
 from support.wheels import write
 
@@ -48,7 +48,7 @@ PIECES += [
 def test_mangled_files_raise_only_input_errors(tmp_path_factory, pieces, name):
     file = write(tmp_path_factory.getbasetemp() / "inputs" / name, "".join(pieces))
     with contextlib.suppress(InputError):
-        assert read_inputs([file]).paths[0] == file
+        assert read_inputs([file]).files[0].path == file
 
 
 def test_files_that_include_each_other_are_read_once(tmp_path):
@@ -75,4 +75,4 @@ def test_a_chain_of_files_has_a_limit(tmp_path):
     ],
 )
 def test_only_secrets_are_taken_out_of_a_url(url, kept):
-    assert without_passwords(url) == kept
+    assert without_secrets(url) == kept

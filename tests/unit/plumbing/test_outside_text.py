@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from gpuenv._support import process, text
+from gpuenv._support.secrets import redact
 from gpuenv.errors import InputError
 
 
@@ -40,7 +41,6 @@ def test_a_little_text_takes_little_memory(read):
 
 def test_credentials_and_control_codes_are_not_shown():
     assert (
-        text.redact("at https://me:p@ss@host/x?token=t&a=b end")
-        == "at https://****@host/x?token=****&a=**** end"
+        redact("at https://me:p@ss@host/x?token=t&a=b end") == "at https://****@host/x?token=****&a=**** end"
     )
     assert text.printable("a\x1b[2J\nb") == "a\\x1b[2J\\nb"

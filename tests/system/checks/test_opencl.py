@@ -3,20 +3,24 @@
 import json
 import os
 import re
-import shutil
 
 import pytest
 
-from support.commands import gpuenv, gpuenv_json
+from support.commands import create_conda_prefix, gpuenv, gpuenv_json
 from support.frameworks import lock_of, slices_of
 
 ON_POCL = {"PYOPENCL_CTX": "portable"}
 
+pytestmark = pytest.mark.conda
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("ld"), reason="PoCL needs ld, from binutils"),
-]
+
+@pytest.fixture(scope="module", autouse=True)
+def _pocl(tmp_path_factory):
+    """conda-forge's, since the one on PyPI does not know recent processors."""
+    prefix = create_conda_prefix(tmp_path_factory.mktemp("pocl") / "conda", "pocl-cpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OCL_ICD_VENDORS", str(prefix / "etc/OpenCL/vendors"))
+        yield
 
 
 def install(folder, *requirements):
@@ -28,7 +32,7 @@ def install(folder, *requirements):
 
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("opencl"), "pyopencl", "pocl-binary-distribution")
+    return install(tmp_path_factory.mktemp("opencl"), "pyopencl")
 
 
 def check(venv, *arguments, env=None, **options):
@@ -93,7 +97,7 @@ def test_without_a_driver_it_is_not_checked(tmp_path):
     environ = {"OCL_ICD_VENDORS": tmp_path / "vendors", "PYOPENCL_CTX": None}
     result = check(install(tmp_path, "pyopencl"), env=environ)
     assert result.statuses["opencl"] == "not-checked"
-    assert "pocl-binary-distribution" in result.finding("opencl-no-device")["fix"]
+    assert "conda-forge's pocl" in result.finding("opencl-no-device")["fix"]
 
 
 def test_level_files_runs_no_framework_and_replaces_an_old_timeline(venv, tmp_path):
