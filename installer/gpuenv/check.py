@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuenv._artifacts.sbom import with_sbom
-from gpuenv._checks.options import parse_check_options, require_own_files
+from gpuenv._checks.options import parse_check_options, require_own_files, require_replaceable
 from gpuenv._diagnosis.examine import examine, read_environment
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
@@ -50,9 +50,11 @@ def check(
     options = replace(
         options, quick=quick and level is None, as_gate=quick and strict, project=as_path(project)
     )
+    outputs = {"--timeline": timeline, "--sbom": sbom}
+    require_own_files(outputs, [machine])
     catalog = catalog_for(as_path(project), as_paths(catalogs))
     environment = environment_named_by(venv, python, project)
-    require_own_files({"--timeline": timeline, "--sbom": sbom}, [machine], environment.root)
+    require_replaceable(environment.root, outputs)
     hasher = Hasher(recall_hashes(environment.root) if quick else None)
     snapshot = read_environment(environment, catalog, hasher, timeout)
     if snapshot.receipt_error:

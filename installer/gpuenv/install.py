@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuenv._artifacts.sbom import with_sbom
-from gpuenv._checks.options import parse_check_options, require_own_files
+from gpuenv._checks.options import parse_check_options, require_own_files, require_replaceable
 from gpuenv._diagnosis.examine import examine
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
@@ -103,6 +103,8 @@ def install(
         catalogs=as_paths(catalogs),
         skip_patches=tuple(skip_patches),
     ).validated()
+    outputs = {"--timeline": timeline, "--sbom": sbom}
+    require_own_files(outputs, [machine, spec.lock, *spec.requirements])
     if write_lock and not (project or lock):
         raise bad_input("--write-lock needs --project DIR or --lock FILE")
     here = detect_machine()
@@ -114,9 +116,7 @@ def install(
         )
 
     root = Path(os.path.abspath(venv or source.default_venv))
-    require_own_files(
-        {"--timeline": timeline, "--sbom": sbom}, [machine, spec.lock, *spec.requirements], root
-    )
+    require_replaceable(root, outputs)
 
     with install_scratch() as scratch:
         uv = Uv(scratch, observer, spec.for_receipt().project, offline=bundle is not None)

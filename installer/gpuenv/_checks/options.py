@@ -67,32 +67,30 @@ def parse_check_options(
     )
 
 
-def require_own_files(
-    outputs: Mapping[str, Path | None], inputs: Iterable[Path | None], environment: Path
-) -> None:
-    """No output may take the place of an input, of another output, or of a part of the environment."""
+def require_own_files(outputs: Mapping[str, Path | None], inputs: Iterable[Path | None]) -> None:
+    """No output may take the place of an input, or of another output."""
     taken = {os.path.realpath(path) for path in inputs if path}
-    for option, path in outputs.items():
-        if path is None:
-            continue
-        if os.path.isdir(path) or str(path) == "-":
-            raise bad_input(
-                f"{option} {path} is {'a folder' if os.path.isdir(path) else 'not a file'}", fix="name a file"
-            )
-        if _is_part_of(environment, path):
-            raise bad_input(
-                f"{option} {path} would change the environment {environment}", fix="name a file outside it"
-            )
+    for option, path in ((option, path) for option, path in outputs.items() if path):
+        if os.path.isdir(path):
+            raise bad_input(f"{option} {path} is a folder", fix="name a file")
+        if str(path) == "-":
+            raise bad_input(f"{option} {path} is not a file", fix="name a file")
         if os.path.realpath(path) in taken or path.name == MANIFEST:
             raise bad_input(
                 f"{option} {path} would overwrite a file that this run needs", fix="name another file"
             )
-        # Which other files an install reads, only uv and the build scripts know.
-        if path.resolve().suffix.lower() != ".json" and _holds_other_content(path):
-            raise bad_input(
-                f"{option} {path} would overwrite a file that is no earlier output", fix="name another file"
-            )
         taken.add(os.path.realpath(path))
+
+
+def require_replaceable(environment: Path, outputs: Mapping[str, Path | None]) -> None:
+    for option, path in outputs.items():
+        if path and _is_part_of(environment, path):
+            raise bad_input(
+                f"{option} {path} would change the environment {environment}", fix="name a file outside it"
+            )
+        # Which other files an install reads, only uv and the build scripts know.
+        if path and path.resolve().suffix.lower() != ".json" and _holds_other_content(path):
+            raise bad_input(f"{option} {path} exists and is no earlier output", fix="name another file")
 
 
 def _is_part_of(environment: Path, path: Path) -> bool:

@@ -15,7 +15,6 @@ from gpuenv._diagnosis.causes import Diagnosis
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import file_causes
 from gpuenv._diagnosis.patches import patch_statuses
-from gpuenv._diagnosis.project import compare_with_lock
 from gpuenv._diagnosis.reach import (
     collector_findings,
     default_device_findings,
@@ -53,6 +52,8 @@ def examine(snapshot: Snapshot, machine: Machine, options: CheckOptions, observe
 
     evidence = Evidence(snapshot=snapshot, machine=machine)
     if options.project:
+        from gpuenv._diagnosis.project import compare_with_lock
+
         evidence = replace(evidence, project=compare_with_lock(snapshot, machine, options.project))
     causes = file_causes(evidence)
     files = check_files(snapshot, [cause.finding for cause in causes], run.hashing_seconds)

@@ -19,7 +19,6 @@ from gpuenv._diagnosis.causes import (
     registry,
 )
 from gpuenv._diagnosis.evidence import Evidence, conda_name
-from gpuenv._diagnosis.libraries import library_not_found
 from gpuenv._machine.choice import objection
 from gpuenv._machine.vendors import is_cupy, target_of_distribution
 from gpuenv._support.files import STATE_FOLDER, is_leftover
@@ -267,6 +266,8 @@ def _damaged_files(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
 
 def _follows_from(evidence: Evidence, damage: list[Damage], failure: Outcome) -> bool:
     """Damage to CuPy's stack explains a failure, unless that is about a library which it never held."""
+    from gpuenv._diagnosis.libraries import library_not_found  # only a failure needs that family
+
     paths = [d.path for d in damage if d.distribution in evidence.stack and ".dist-info/" not in d.path]
     if library := library_not_found(failure):
         return any(library in path for path in paths)

@@ -10,7 +10,6 @@ from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, Remedy, text_of
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import mixed_up_packages
-from gpuenv._diagnosis.libraries import library_not_found
 from gpuenv._machine.vendors import is_cupy
 from gpuenv._support.text import counted
 from gpuenv._venv.ledger import Ledger
@@ -174,6 +173,8 @@ def _shows(symptom: str, failure: Outcome) -> bool:
 
 
 def _known_defect(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
+    from gpuenv._diagnosis.libraries import library_not_found  # only a failure needs that family
+
     evidence, library = case.evidence, library_not_found(failure)
     if library and not any(location.endswith(f"/{library}") for location in evidence.inventory.hashes):
         return  # no patch can supply a library that is not there

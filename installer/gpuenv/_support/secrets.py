@@ -15,7 +15,7 @@ URL = re.compile(
     r"""(?:\?(?P<query>[^\s#`"<>]*(?<![)',;:.])))?"""
 )
 _LOGIN_FROM_VARIABLE = re.compile(rf"([^:]*:)?{_VARIABLE}|{_VARIABLE}:(x-oauth-basic)?")
-_HARMLESS_KEYS = ("v", "version", "rev", "ref", "tag", "branch", "subdirectory", "raw", "download")
+_HARMLESS_PAIR = re.compile(r"(?i)(v|version|rev|ref|tag|branch|subdirectory|raw|download)=.*|id=\d+")
 _HEADER = r"authorization['\"]?\s*[:=]\s*(?:b?['\"])?(?:(?:basic|bearer|token|digest|negotiate)\s+)?"
 _SECRET_NAME = r"(?:password|passwd|(?<![a-z])(?:pass|pwd)(?![a-z])|secret|token|api[_-]?key|access[_-]?key|credentials?)"
 _HEADER_VALUE = re.compile(rf"({_HEADER})[^\s'\"]+", re.IGNORECASE)
@@ -115,7 +115,7 @@ def _replaced(url: re.Match[str], secret_login: str | None, secret_value: str | 
         login = secret_login or ""
     for pair in (url["query"] or "").split("&"):
         key, equals, value = pair.partition("=") if "=" in pair.rstrip("=") else ("", "", pair)
-        if value and key.lower() not in _HARMLESS_KEYS and not re.fullmatch(_VARIABLE, value):
+        if value and not _HARMLESS_PAIR.fullmatch(pair) and not re.fullmatch(_VARIABLE, value):
             value = secret_value or f"${{{re.sub('[^A-Z0-9]', '_', key.upper()) or 'TOKEN'}}}"
         pairs.append(key + equals + value)
     return joined(url, login, "&".join(pairs))

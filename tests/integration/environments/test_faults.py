@@ -68,7 +68,6 @@ def test_a_kill_before_each_step(sandbox, small, name):
 
 
 def quick_digest(venv):
-    """From the command line, since only that answers from memory."""
     result = gpuenv_json("check", "--quick", "--venv", venv, code=None) if venv.exists() else None
     return result.report["digest"] if result and result.code == 0 else None
 
@@ -77,7 +76,7 @@ def quick_digest(venv):
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_kills_and_interrupts_at_random_instants(sandbox, monkeypatch, name, wheels):
     venv, chance = sandbox.venv, random.Random(name)
-    large = {"cupy/large.so": "x" * 2**20}  # so that its hash is remembered
+    large = {"cupy/large.so": "x" * 2**20}  # so that hashing takes a thread
     work = operation(name, venv, **REAL if wheels == "real" else two_releases(sandbox, monkeypatch, large))
     work.start()
     started = time.monotonic()
@@ -85,7 +84,6 @@ def test_kills_and_interrupts_at_random_instants(sandbox, monkeypatch, name, whe
     duration, hits = time.monotonic() - started, 0
     while hits < -(-KILLS[wheels] // len(OPERATIONS)):
         work.start()
-        quick_digest(venv)  # so that there is a result to remember
         number = signal.SIGINT if hits % 4 == 1 else signal.SIGKILL
         child = subprocess.Popen(
             [*GPUENV, *work.arguments], env=marked(venv), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from gpuenv._support import process
-from gpuenv._support.parallel import attempt_all, in_parallel, map_in_threads
+from gpuenv._support.parallel import attempt_all, map_in_threads
 from gpuenv.errors import failure
 
 
@@ -18,9 +18,7 @@ def test_no_python_code_runs_between_fork_and_exec(monkeypatch):
     monkeypatch.setattr(
         subprocess, "Popen", lambda *command, **options: started.append(options) or popen(*command, **options)
     )
-    assert in_parallel(
-        lambda: process.run(["echo", "a"]).stdout, lambda: process.run(["echo", "b"]).stdout
-    ) == ("a\n", "b\n")
+    assert map_in_threads(lambda word: process.run(["echo", word]).stdout, "ab", threads=2) == ["a\n", "b\n"]
     assert [options.get("preexec_fn") for options in started] == [None, None]
 
 
