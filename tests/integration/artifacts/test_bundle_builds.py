@@ -90,6 +90,7 @@ def installed(bundles, path):
     return (site_of(bundles.venv) / path).read_text()
 
 
+@pytest.mark.slow
 def test_a_project_with_a_member_an_archive_and_a_commit(sandbox, bundles):
     root = sandbox.folder / "my project"
     write(write_source(sandbox, "old", "old") / "old/__init__.py", "A = 1\n")
@@ -145,6 +146,7 @@ fromgit = {{git = "{repository.as_uri()}", branch = "trunk", subdirectory = "pyt
     assert not (site_of(bundles.venv) / "common/gone.py").exists()
 
 
+@pytest.mark.slow
 def test_a_checkout_is_built_as_it_is_now_and_stays_unchanged(sandbox, bundles):
     checkout = write_source(sandbox, "checkout/python", "mine").parent
     write(checkout / ".gitignore", "data/\nstubs/\ngenerated.py\nversion.txt\n")
@@ -244,6 +246,7 @@ def test_a_build_gets_its_tools_from_every_place_that_the_lock_names(sandbox, bu
     assert commands_with_credentials(result) == []
 
 
+@pytest.mark.slow
 def test_a_source_that_the_lock_does_not_pin_stays_unverified(sandbox, bundles):
     repository = write_source(sandbox, "repository", "fromgit")
     commit(repository)
@@ -266,6 +269,7 @@ def test_a_source_that_the_lock_does_not_pin_stays_unverified(sandbox, bundles):
     assert installed(bundles, "fromgit/__init__.py") == ""
 
 
+@pytest.mark.slow
 def test_builds_that_give_no_usable_wheel_are_named_together(sandbox, bundles):
     write_source(sandbox, "native", "native", tag="py3-none-linux_x86_64")
     write(write_source(sandbox, "hidden", "hidden") / "hidden/libfast.so.1", "")
@@ -307,6 +311,7 @@ def test_only_the_locked_commit_is_built(sandbox, bundles):
     assert builds(sandbox) == []
 
 
+@pytest.mark.slow
 def test_the_projects_settings_for_builds_apply(sandbox, bundles):
     sandbox.index.publish(BETA, make_wheel("beta", "2.0"), make_wheel("undeclared"))
     code = "import beta, undeclared; pathlib.Path(name, 'got.txt').write_text(beta.VERSION + config_settings['mode'])"
@@ -327,6 +332,7 @@ sources = {common = {workspace = true}}
     assert [installed(bundles, f"{name}/got.txt") for name in ("common", "old")] == ["1.0fast"] * 2
 
 
+@pytest.mark.slow
 def test_a_build_without_isolation_runs_in_the_projects_environment(sandbox, bundles):
     sandbox.index.publish(BETA)
     write_source(sandbox, "my project/common", "common", code="import beta")
@@ -342,6 +348,7 @@ sources = {common = {path = "common"}}
     assert bundles.make("--project", project).report["wheels"] == ["common-1.0-py3-none-any.whl"]
 
 
+@pytest.mark.slow
 def test_submodules_are_part_of_a_commit_and_of_a_folder(sandbox, bundles):
     # git takes a submodule from a local path only when it is told to.
     sandbox.env |= {

@@ -182,6 +182,7 @@ def test_a_bundle_fixes_its_target_and_packages(sandbox, made):
     assert (result.report["archs"], result.patches) == (["sm_90"], {"two": "needed"})
 
 
+@pytest.mark.slow
 def test_what_cannot_be_bundled_is_named_together_before_any_download(sandbox, bundles):
     old, fast, cupy = (Wheel(f"{name}-1.0.tar.gz", b"never read") for name in ("old", "fast", "cupy"))
     windows = tagged(make_wheel("win"), "py3-none-win_amd64")
@@ -326,6 +327,7 @@ def test_downloads_run_side_by_side_and_show_progress(sandbox, monkeypatch):
     assert (both.broken, seen[0][1] <= HALF, seen[-1]) == (False, True, ("large", size, size))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranges", [[], None], ids=["with ranges", "without"])
 def test_a_cut_download_resumes_and_is_never_taken_for_whole(sandbox, bundles, ranges):
     sandbox.lock(BETA, LARGE)
@@ -375,6 +377,7 @@ def test_an_interrupted_update_keeps_the_earlier_bundle(sandbox, made, stop, cod
     assert made.install("--dry-run").findings("bundle-outdated") == []
 
 
+@pytest.mark.slow
 def test_a_rerun_repairs_a_bundle_and_downloads_only_what_it_must(made):
     before = snapshot(made.folder)
     made.wheel(BETA).write_bytes(b"damaged")

@@ -63,6 +63,7 @@ def test_a_report_never_overwrites_an_included_file(stack, option):
     assert ("inc.txt" in result.report["findings"][0]["summary"], included.read_text()) == (True, "tiny\n")
 
 
+@slow
 def test_a_lock_with_a_comment_is_set_aside_and_a_plain_one_is_not(stack):
     stack.publish("a"), stack.publish("b"), stack.publish("c")
     locks = stack.folder / "locks"

@@ -63,6 +63,7 @@ def test_a_real_package_from_edit_to_repair(tmp_path):
         assert words in gpuenv_json("install", "--project", project, code=2).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "as_saved",
     [
@@ -120,6 +121,7 @@ def test_save_refuses_what_is_no_patch(sandbox, copy):
     assert not (sandbox.catalog / "patches/mine").exists()
 
 
+@pytest.mark.slow
 def test_after_an_upgrade_a_patch_is_reported_until_it_is_ported_or_fixed(sandbox, copy):
     write(copy / "alpha/__init__.py", "patched")
     save(sandbox, copy, "--fixed-in=3.0")
@@ -150,6 +152,7 @@ def test_after_an_upgrade_a_patch_is_reported_until_it_is_ported_or_fixed(sandbo
     assert [(finding["id"], finding["severity"]) for finding in findings] == [("patch-dropped", "info")]
 
 
+@pytest.mark.slow
 def test_a_patch_whose_catalog_lost_it_is_taken_out_aloud(sandbox, copy):
     write(copy / "alpha/__init__.py", "patched")
     save(sandbox, copy)
@@ -196,6 +199,7 @@ def test_minor_advisories_fold_into_one_line_except_in_json(sandbox):
     assert re.findall(r"It is (\w+)", shown("--advisories")) == ["lossy", "slow", "ugly"]
 
 
+@pytest.mark.slow
 def test_a_patch_is_amended_and_never_lost_by_accident(sandbox, copy):
     first, second = MAIN.replace("A = 1", "A = 2"), MAIN.replace("C = 1", "C = 2")
     write(copy / "alpha/__init__.py", first)

@@ -15,6 +15,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_real_reports_are_grouped_and_the_damaged_node_is_named(sandbox, tmp_path):
     sandbox.lock(make_wheel("alpha"))
     sandbox.install()

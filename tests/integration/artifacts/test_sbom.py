@@ -58,6 +58,7 @@ def test_repairs_and_patches_appear_in_a_valid_document(sandbox, sbom):
     assert SCHEMA.validate_str(sbom.read_text().replace('"unofficial"', '"homemade"')) is not None
 
 
+@pytest.mark.slow
 def test_check_writes_the_same_and_finds_a_patch_without_its_catalog(sandbox, sbom, monkeypatch):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "86400")
     sandbox.install("--sbom", sbom)

@@ -102,6 +102,7 @@ def test_the_wheel_is_honest(site):
     )
 
 
+@pytest.mark.slow
 def test_the_version_changes_with_the_input_and_the_patches_and_nothing_else(site):
     first = site.built()
     manifest = site.sandbox.catalog / "patches/first/patch.toml"
@@ -171,6 +172,7 @@ def link(name):
     return entry
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "words"),
     [
@@ -186,6 +188,7 @@ def test_unsafe_members_are_refused(site, entry, words):
     assert not site.out.exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_and_a_kill_leave_the_folder_as_it_was(site):
     site.built()
     before = snapshot(site.out)
@@ -222,6 +225,7 @@ def test_a_really_full_disk(site):
     assert set(result.out.split()) <= {".gpuenv.lock"}
 
 
+@pytest.mark.slow
 def test_gpuenv_knows_its_own_wheel(site):
     sandbox, catalog = site.sandbox, ("--catalog", site.sandbox.catalog)
     path = site.built()
@@ -285,6 +289,7 @@ def for_python(python, wheel=CUPY):
     ).repacked(tag.encode())
 
 
+@pytest.mark.slow
 def test_a_project_adopts_the_wheels(site):
     sandbox = site.sandbox
     sandbox.index.wheels.clear()
@@ -341,6 +346,7 @@ def test_a_project_moves_to_another_release(site):
     assert (sandbox.site / "cupy/core.py").read_text() == SECOND
 
 
+@pytest.mark.slow
 def test_a_skipped_patch_is_remembered_and_a_new_one_is_written_for_the_original(site):
     sandbox = site.sandbox
     site.patch("second", SECOND)

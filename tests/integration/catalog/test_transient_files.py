@@ -1,5 +1,7 @@
 """Packages that delete their own files. The wheels and their unpacking are STAND-INS, made from AMD's source."""
 
+import pytest
+
 from support.wheels import make_wheel, write
 
 ARCHIVE = "rocm_sdk_devel/_devel.tar"
@@ -17,6 +19,7 @@ def unpack(site):
     (site / ARCHIVE).unlink()
 
 
+@pytest.mark.slow
 def test_unpacking_rocm_devel_is_not_damage(sandbox):
     sandbox.lock(DEVEL, DEVICE)
     sandbox.install()

@@ -51,6 +51,7 @@ def test_each_target_reaches_compile_and_has_one_digest(tmp_path, real_venv, tar
     check(real_venv(target), "--level=files", "--expect-digest", result.report["digest"])
 
 
+@pytest.mark.slow
 def test_level_gpu_fails_without_one_and_check_writes_nothing(cuda12, tmp_path):
     venv, home = cuda12, tmp_path / "home"
     home.mkdir()
@@ -108,6 +109,7 @@ def test_import_fails_when_another_cupy_shadows_the_installed_one(cuda12, tmp_pa
     assert "shadow/cupy.py" in result.detail("import")
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_failed_check(real_venv):
     venv = real_venv("cuda12")
     extension = next(site_of(venv).glob("cupy/_core/core.*.so"))
@@ -119,6 +121,7 @@ def test_a_crash_is_a_failed_check(real_venv):
     )
 
 
+@pytest.mark.slow
 def test_a_hang_is_a_failed_check_and_leaves_no_child(cuda12, tmp_path):
     hang = f"import os, time\nopen({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)\n"
     write(tmp_path / "path/numpy.py", hang)

@@ -48,12 +48,14 @@ def context(evidence):
     return CheckContext(snapshot=evidence.snapshot, machine=Machine(), options=options)
 
 
+@pytest.mark.slow
 def test_a_collector_that_is_attached_too_late(cuda, tmp_path):
     early = at_startup(tmp_path, "from cupy.cuda import nvtx; nvtx.Mark('early')")
     result = gpuenv_json("check", "--venv", cuda, "--level=compile", env=early, code=1)
     assert (result.statuses["markers"], result.errors) == ("failed", ["collector-late"])
 
 
+@pytest.mark.slow
 def test_the_ranges_share_an_import_with_the_kernels_unless_they_fail(cuda, tmp_path):
     passing = gpuenv_json("check", "--venv", cuda, "--level=compile", "-v")
     assert (passing.statuses["markers"], "markers.send_ranges" in passing.err) == ("passed", False)
@@ -65,6 +67,7 @@ def test_the_ranges_share_an_import_with_the_kernels_unless_they_fail(cuda, tmp_
     assert "SIGABRT while sending ranges" in result.detail("markers")
 
 
+@pytest.mark.slow
 def test_a_bogus_injection_path(cuda, tmp_path):
     bogus = {"NVTX_INJECTION64_PATH": tmp_path / "gone.so"}
     result = gpuenv_json("check", "--venv", cuda, "--level=compile", env=bogus, code=1)

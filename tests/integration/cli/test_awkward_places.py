@@ -31,6 +31,7 @@ def shell(sandbox, line, code):
     return result
 
 
+@pytest.mark.slow
 def test_closed_output_changes_no_exit_code_and_full_output_is_an_error(sandbox):
     install(sandbox)
     for redirection in ("--json | true", ">&-", "2>&-", ">&- 2>&- <&-", "-v 2>/dev/full"):
@@ -76,6 +77,7 @@ def test_the_fix_for_a_lock_from_a_pipe_names_the_kept_copy(sandbox):
     assert gpuenv_json(*fix[1:], env=sandbox.env).report["changes"] == ["install six 1.0"]
 
 
+@pytest.mark.slow
 def test_a_bound_that_the_targets_lock_breaks_is_met_for_good(stack):
     """numba-cuda needs an older NumPy than the lock has. The next install must not undo the fix."""
     sandbox = stack.sandbox

@@ -89,6 +89,7 @@ def test_reading_commands_prefer_the_active_environment(sandbox):
     assert result.report["environment"] == str(sandbox.venv)
 
 
+@pytest.mark.slow
 def test_gpuenvs_own_process_loads_no_vendor_code(real_venv):
     code = """import pathlib, sys
 from gpuenv.check import check

@@ -53,6 +53,7 @@ def test_a_cupy_left_behind_by_a_change_of_python(foreign):
     assert foreign.diagnose().errors == ["python-changed"]
 
 
+@pytest.mark.slow
 def test_a_cupy_on_pythonpath_is_examined_and_never_changed(foreign, tmp_path):
     run(UV, "venv", "--python", foreign.python, tmp_path / "empty")
     (foreign.add(CUPY12).site / "cupy/_version.py").unlink()
@@ -79,12 +80,14 @@ def test_a_leftover_that_wins_over_an_installed_module_is_set_aside(foreign):
     assert [path.read_text() for path in (foreign.root / ".gpuenv/set-aside").rglob("*.py")] == ["# mine\n"]
 
 
+@pytest.mark.slow
 def test_a_variable_that_no_rule_knows_is_found_by_experiment(foreign):
     variables = {"CUPY_ACCELERATORS": "cbu", "CUPY_SEED": "1"}
     finding = first_error(foreign.add(CUPY12, TOOLKIT12).diagnose(env=variables))
     assert (finding["id"], finding["fix"]) == ("harmful-variable", "unset CUPY_ACCELERATORS")
 
 
+@pytest.mark.slow
 def test_a_library_on_the_loaders_path_that_hides_the_right_one(foreign, tmp_path):
     (tmp_path / "old").mkdir()
     versions = write(tmp_path / "versions", "GLIBCXX_3.4 { };\n")
@@ -143,6 +146,7 @@ NVIDIA = Machine(gpus=(H100,), nvidia_driver=NvidiaDriver(version="580.65.06", c
 DENIED = replace(MI300, problem="this user may not read and write /dev/kfd")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cupy", "machine", "driver", "cause"),
     [

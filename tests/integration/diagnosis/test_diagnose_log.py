@@ -66,6 +66,7 @@ def test_the_amd_cupy_mismatch_from_standard_input():
     assert (done.returncode, "republished (rebuilt)" in done.stdout) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line_end", ["\n", " "])
 def test_a_large_log_is_read_in_bounded_memory(tmp_path, line_end):
     piece = f"{'x' * 1023}{line_end}" * 1024

@@ -40,6 +40,7 @@ def frozen(sandbox):
     return sandbox.uv_pip("freeze").out.split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record_is_lost", [False, True])
 def test_versions_stay_and_an_edit_is_set_aside(theirs, record_is_lost):
     before = frozen(theirs)
@@ -58,6 +59,7 @@ def test_a_poisoned_cache_is_bypassed_and_left_as_it_is(theirs):
     assert "through" in next(theirs.cache.rglob("cupy/__init__.py")).read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [(), ("--fix",), ("--fix", "--yes", "--dry-run")])
 def test_nothing_changes_without_consent(theirs, arguments):
     (theirs.site / "cupy/more.py").unlink()
@@ -157,6 +159,7 @@ def test_mending_a_file_does_not_undo_a_version_that_the_user_chose(sandbox):
     assert "study 1.0 needs numpy>=2.1" in fix(sandbox, code=1).finding("fix-refused")["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["target", *FORMS])
 def test_it_restores_the_receipt_and_not_the_lock_as_it_is_now(sandbox, form):
     def lock(*wheels):
@@ -204,6 +207,7 @@ def test_without_any_copy_of_the_lock_it_refuses(sandbox):
     assert (result.report["changes"], "numpy==2.0" in frozen(sandbox)) == ([], True)
 
 
+@pytest.mark.slow
 def test_it_applies_the_patch_of_a_catalog_that_the_install_did_not_have(sandbox):
     sandbox.lock(CUPY, NUMPY[1])
     sandbox.install()
@@ -220,6 +224,7 @@ def test_it_applies_the_patch_of_a_catalog_that_the_install_did_not_have(sandbox
     assert fix(sandbox).report["digest"] == result.report["digest"]
 
 
+@pytest.mark.slow
 def test_a_damaged_receipt_is_set_aside_and_the_kept_lock_still_guards_the_repair(sandbox):
     sandbox.lock(CUPY, NUMPY[1])
     digest = sandbox.install().report["digest"]

@@ -23,6 +23,7 @@ def lose_python(sandbox):
     config.write_text(re.sub("(?m)^home = .*", f"home = {sandbox.folder}/gone", config.read_text()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("built_by", ["gpuenv", "uv"])
 def test_fix_rebuilds_on_the_same_minor_version_and_keeps_every_file(sandbox, built_by):
     sandbox.index.publish(CUPY)

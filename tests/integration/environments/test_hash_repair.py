@@ -29,6 +29,7 @@ def test_only_the_exact_triple_vouches(sandbox, entry):
     sandbox.check(code=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("verdict", "severity"), [("same-content", "info"), ("rebuilt", "warning")])
 def test_a_repair_is_recorded_and_lasts_while_the_allowlist_does(sandbox, verdict, severity):
     lock = sandbox.lock(ALPHA, BETA)
@@ -69,6 +70,7 @@ def test_an_index_that_only_advertises_the_allowlisted_hash_is_refused(sandbox):
     assert f"served: {forged.hash}" in sandbox.install(code=3).finding("hash-mismatch")["evidence"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link_mode", ["hardlink", "symlink"])
 def test_a_poisoned_cache_is_bypassed_and_left_alone(sandbox, link_mode):
     sandbox.env["UV_LINK_MODE"] = link_mode

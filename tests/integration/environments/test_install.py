@@ -49,6 +49,7 @@ def test_the_digest_follows_contents_and_not_the_path(sandbox):
     assert sandbox.check("--expect-digest", digest, code=1).errors == ["digest-mismatch"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harm", "error"),
     [
@@ -217,6 +218,7 @@ def test_a_moved_environment_is_named_and_mended(sandbox):
     )
 
 
+@pytest.mark.slow
 def test_a_change_of_python_says_what_it_drops_before_it_does(sandbox):
     sandbox.lock(ALPHA)
     digest = sandbox.install().report["digest"]
@@ -249,6 +251,7 @@ def test_a_python_that_the_lock_cannot_use_is_named(sandbox):
     assert "can be installed on no Python" in sandbox.install("--python", sys.executable, code=2).out
 
 
+@pytest.mark.slow
 def test_an_unshipped_release_is_resolved_once_and_kept(sandbox):
     recipe = 'schema = 1\nexclude-newer = "2026-01-01T00:00:00Z"\n[cuda12]\ncupy = "1.0"\npython = ">=3.10"\n'
     write(sandbox.catalog / "lockfiles/recipes.toml", recipe)

@@ -87,6 +87,7 @@ def test_eight_installs_end_with_the_right_digest_and_no_reader_passes_another(r
     assert {reader["digest"] for reader in readers if reader["ok"]} <= {right}
 
 
+@pytest.mark.slow
 def test_a_waiter_names_the_holder_and_a_reader_refuses_its_work(sandbox, start, stuck_install):
     holder, go = stuck_install
     waiter = start()
@@ -99,6 +100,7 @@ def test_a_waiter_names_the_holder_and_a_reader_refuses_its_work(sandbox, start,
     assert not (sandbox.venv / ".gpuenv/writer.json").exists()
 
 
+@pytest.mark.slow
 def test_a_waiter_finishes_what_a_killed_holder_left(sandbox, start, stuck_install):
     holder, go = stuck_install
     waiter = start()

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from support.commands import UV, follow, gpuenv, gpuenv_json, run
 from support.sandbox import write_package
 from support.wheels import make_wheel
@@ -17,6 +19,7 @@ def moved_with_a_package_of_the_users(sandbox):
     sandbox.venv = sandbox.venv.rename(sandbox.folder / "new place")
 
 
+@pytest.mark.slow
 def test_a_copied_project_is_repaired_from_the_copy(sandbox):
     old, new = write_package(sandbox.folder / "old", "study"), sandbox.folder / "new"
     run(UV, "lock", cwd=old, env=sandbox.env)
@@ -44,6 +47,7 @@ def test_exact_holds_for_a_rebuild_too(sandbox):
     assert not (sandbox.site / "mine").exists()
 
 
+@pytest.mark.slow
 def test_the_fix_works_after_a_zip_file_and_without_the_lock_file(sandbox):
     lock, options = sandbox.own_lock("requirements.txt", ALPHA)
     digest = sandbox.install_own(*options).report["digest"]

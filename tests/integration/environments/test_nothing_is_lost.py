@@ -18,6 +18,7 @@ def named(result):
     return [path for finding in result.findings("edits-set-aside") for path in finding["evidence"]]
 
 
+@pytest.mark.slow
 def test_a_script_of_the_users_is_named_in_a_dry_run_and_set_aside(sandbox):
     install(sandbox)
     write(sandbox.venv / "bin/tiny", "MINE")
@@ -57,6 +58,7 @@ def test_nothing_is_written_through_a_link_that_leaves_the_environment(sandbox):
     sandbox.check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["lib", "etc"])
 def test_a_whole_folder_may_be_moved_to_another_disk(sandbox, folder):
     digest = install(sandbox, "1.0").report["digest"]
@@ -98,6 +100,7 @@ def test_a_note_in_the_metadata_folder_does_not_break_an_upgrade(sandbox):
     )
 
 
+@pytest.mark.slow
 def test_an_output_may_not_take_the_place_of_a_part_of_the_environment(sandbox):
     install(sandbox, "1.0")
     before = contents_below(sandbox.venv)

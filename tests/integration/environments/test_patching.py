@@ -64,6 +64,7 @@ def test_one_unknown_file_keeps_all_of_them_untouched(installed):
     assert snapshot(installed.site) == before
 
 
+@pytest.mark.slow
 def test_patches_to_one_file_compose_in_any_subset(installed):
     for name in "ABC":
         write_patch(
@@ -81,6 +82,7 @@ def test_patches_to_one_file_compose_in_any_subset(installed):
         assert (installed.site / "alpha/__init__.py").read_text() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
@@ -107,6 +109,7 @@ def test_files_behind_a_linked_folder_are_not_patched(installed):
     assert (elsewhere / "other.py").read_text() == OTHER
 
 
+@pytest.mark.slow
 def test_a_half_applied_patch_fails_check_and_is_finished(installed):
     write_patch(installed.catalog, "both", ALPHA, BOTH)
     rewrite(installed.site / "alpha/other.py", b"D = 2\n")
@@ -119,6 +122,7 @@ def test_a_half_applied_patch_fails_check_and_is_finished(installed):
     )
 
 
+@pytest.mark.slow
 def test_a_patch_lost_to_a_reinstall_fails_check_even_without_its_catalog(installed):
     write_patch(installed.catalog, "both", ALPHA, BOTH)
     digest = installed.install().report["digest"]
@@ -129,6 +133,7 @@ def test_a_patch_lost_to_a_reinstall_fails_check_even_without_its_catalog(instal
     assert (result.report["changes"], result.report["digest"]) == (["apply both"], digest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["install", "apply", "revert"])
 def test_a_patch_that_changed_in_the_catalog_is_applied_anew(installed, command):
     write_patch(installed.catalog, "both", ALPHA, BOTH)

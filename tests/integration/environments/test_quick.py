@@ -32,6 +32,7 @@ def test_quick_says_what_it_trusted_and_sees_a_change_that_keeps_size_and_time(s
     assert sandbox.install().report["digest"] == first.report["digest"]
 
 
+@pytest.mark.slow
 def test_damage_beneath_the_file_system_needs_a_full_check_whose_fix_works(sandbox):
     sandbox.lock(ALPHA)
     sandbox.env["UV_LINK_MODE"] = "copy"
@@ -51,6 +52,7 @@ def test_damage_beneath_the_file_system_needs_a_full_check_whose_fix_works(sandb
     sandbox.check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ['{"schema": 2, "files": [', '{"schema": 1, "files": {}}'])
 def test_damaged_or_older_identities_only_cost_time(sandbox, text):
     sandbox.lock(ALPHA)
@@ -112,6 +114,7 @@ def test_quick_sees_a_python_that_lost_its_library(sandbox):
     assert sandbox.check("--quick", code=1).errors == ["unusable-python"]
 
 
+@pytest.mark.slow
 def test_bytecode_that_was_damaged_under_a_clock_that_went_back_is_found_and_repaired(sandbox):
     sandbox.lock(SIX)
     sandbox.install()

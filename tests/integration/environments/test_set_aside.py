@@ -30,6 +30,7 @@ def assert_names_the_edit(sandbox, summary, paths):
         assert kept.read() == MY_WORK
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["install", "diagnose"])
 def test_a_repair_that_cannot_download_leaves_the_edit_in_place(edited_in_place, command):
     sandbox = edited_in_place

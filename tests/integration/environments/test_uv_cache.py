@@ -50,6 +50,7 @@ def test_a_file_that_was_added_to_the_cache_is_never_installed(cached):
     assert not (site_of(cached.folder / "second") / "added.pth").exists()
 
 
+@pytest.mark.slow
 def test_an_installed_file_that_was_edited_in_place_is_found_and_repaired(cached):
     overwrite(cached.site / LARGE)
     assert cached.check("--quick", code=1).errors == ["files-damaged"]

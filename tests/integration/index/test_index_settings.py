@@ -12,6 +12,7 @@ from support.wheels import Wheel, make_wheel, write
 ALPHA, BETA = make_wheel("alpha"), make_wheel("beta")
 
 
+@pytest.mark.slow
 def test_retries_are_bounded(sandbox):
     _, option = sandbox.own_lock("pylock.toml", ALPHA)
     sandbox.env["UV_HTTP_RETRIES"] = 2
@@ -22,6 +23,7 @@ def test_retries_are_bounded(sandbox):
     assert faults == [429] * 2
 
 
+@pytest.mark.slow
 def test_a_silent_server_and_offline_mode(sandbox):
     _, option = sandbox.own_lock("requirements.txt", ALPHA, BETA)
     sandbox.index.shutdown()  # it still accepts connections, and never answers
@@ -32,6 +34,7 @@ def test_a_silent_server_and_offline_mode(sandbox):
     assert sandbox.audit(*option, code=1).errors == ["offline"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["variables", "netrc", "uv auth"])
 def test_uvs_credentials_go_to_their_own_server_only(sandbox, start_index, where):
     lock = write(sandbox.folder / "r.txt", ALPHA.requirement + BETA.requirement)
@@ -72,6 +75,7 @@ def test_the_proxy_is_used(sandbox, start_index, where):
     assert (proxy.requests, sandbox.index.requests) == ([f"{sandbox.index.url}/alpha/"] * 2, [])
 
 
+@pytest.mark.slow
 def test_the_sites_certificate_is_used(sandbox, start_index):
     key, certificate = sandbox.folder / "key.pem", sandbox.folder / "certificate.pem"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -105,6 +109,7 @@ def ask_for_alpha(request, sandbox):
     return ask
 
 
+@pytest.mark.slow
 def test_the_index_strategy_is_followed(sandbox, start_index, ask_for_alpha):
     first = start_index()
     first.publish(make_wheel("alpha", "0.5"))
@@ -115,6 +120,7 @@ def test_the_index_strategy_is_followed(sandbox, start_index, ask_for_alpha):
     assert ask_for_alpha() == []
 
 
+@pytest.mark.slow
 def test_an_indexs_ignored_error_codes_are_ignored(sandbox, start_index, ask_for_alpha):
     first = start_index()
     first.login = "me:secret"

@@ -88,6 +88,7 @@ def test_a_password_with_odd_characters(stack, private, odd):
     assert result.code == 0 or odd in ("/", "#")
 
 
+@slow
 @pytest.mark.parametrize("form", ["tiny @ {}files/tiny-1.0-py3-none-any.whl", "--find-links {}links.html"])
 def test_a_lock_names_a_variable_or_is_refused_with_the_line_to_write(stack, private, form):
     private.files["links.html"] = f'<a href="files/{TINY.filename}">{TINY.filename}</a>'.encode()

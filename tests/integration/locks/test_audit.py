@@ -10,6 +10,7 @@ ALPHA, BETA = make_wheel("alpha"), make_wheel("beta")
 NEW_ALPHA = ALPHA.repacked()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("speaks_json", [True, False])
 def test_republished_yanked_and_known_bad(sandbox, form, speaks_json):

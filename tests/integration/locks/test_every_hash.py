@@ -45,6 +45,7 @@ def test_check_looks_up_the_repairs_in_the_receipt(sandbox):
         assert (result.errors, "accepts the new file" in result.out) == (["known-bad-wheel"], False)
 
 
+@slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -101,6 +102,7 @@ def test_a_wrong_hash_is_refused_however_its_line_is_reached(stack, top):
     assert not list(stack.venv.glob("lib/*/site-packages/tiny"))
 
 
+@slow
 def test_a_hash_that_is_added_later_is_enforced_and_the_right_one_passes(stack):
     stack.index.publish(TINY)
     requirements = stack.file("tiny\n-c h.txt\n")
@@ -110,6 +112,7 @@ def test_a_hash_that_is_added_later_is_enforced_and_the_right_one_passes(stack):
     assert stack.install("-r", requirements, code=3).errors == ["hash-mismatch"]
 
 
+@slow
 def test_a_require_hashes_line_is_obeyed(stack):
     needs_tiny = make_wheel("needs-tiny", requires=["tiny"])
     stack.index.publish(TINY, needs_tiny)

@@ -4,6 +4,8 @@ import codecs
 import shutil
 import sys
 
+import pytest
+
 from support.commands import gpuenv, run, site_of, snapshot
 from support.sandbox import write_package
 from support.stack import cupy_wheel, planned, stack_fixture  # noqa: F401
@@ -43,6 +45,7 @@ def test_targets_that_cannot_agree_are_named_and_nothing_is_written(stack):
     assert not (stack.folder / "locks").exists()
 
 
+@pytest.mark.slow
 def test_reruns_keep_the_pins_until_they_are_upgraded(stack):
     stack.publish("alpha"), stack.publish("beta"), stack.publish("gamma")
     stack.file("alpha\nbeta\n")
@@ -82,6 +85,7 @@ def test_a_rerun_keeps_the_hash_of_a_republished_wheel(stack):
     assert stack.install("--lock=locks", code=3).errors == ["hash-mismatch"]
 
 
+@pytest.mark.slow
 def test_install_and_bundle_pick_the_file_for_the_machine(stack):
     stack.file("numpy\n")
     create(stack, *BOTH)
@@ -97,6 +101,7 @@ def test_install_and_bundle_pick_the_file_for_the_machine(stack):
     assert "lock create" in stack.install("--lock", stack.sandbox.catalog, code=2).finding("bad-input")["fix"]
 
 
+@pytest.mark.slow
 def test_pip_and_uv_install_a_file_without_gpuenv(stack):
     stack.publish("solver", "1.0", "cupy")
     stack.file("solver\n")
@@ -114,6 +119,7 @@ def test_pip_and_uv_install_a_file_without_gpuenv(stack):
         assert names <= {info.name for info in site_of(venv).glob("*.dist-info")}
 
 
+@pytest.mark.slow
 def test_local_paths_move_with_the_project_and_passwords_stay_out(stack, start_index):
     private = start_index()
     private.login = "me:s3cret"
@@ -156,6 +162,7 @@ def test_a_folder_that_the_lock_names_may_be_gone(stack):
     assert "./lib" not in (stack.folder / "locks/rocm7.txt").read_text()
 
 
+@pytest.mark.slow
 def test_the_locks_say_which_pythons_they_are_for(stack):
     stack.publish("old-only")
     stack.file("old-only ; python_version < '3.14'\n")
@@ -167,6 +174,7 @@ def test_the_locks_say_which_pythons_they_are_for(stack):
     assert "old-only" in planned(stack.install("--lock=locks", "--python=3.11", "--dry-run"))
 
 
+@pytest.mark.slow
 def test_a_merge_conflict_is_resolved_and_the_users_own_file_is_left_alone(stack):
     stack.file("numpy\n")
     create(stack, "--target=rocm7")
@@ -183,6 +191,7 @@ def test_a_merge_conflict_is_resolved_and_the_users_own_file_is_left_alone(stack
     assert lock.read_text() == "numpy==2.0\n"
 
 
+@pytest.mark.slow
 def test_what_a_person_sees(stack):
     stack.file("numpy\n")
     command = ("lock", "create", "requirements.txt", "-o", "locks", "--catalog", stack.sandbox.catalog)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.commands import GPUENV, gpuenv_json
 from support.wheels import write
 
@@ -12,6 +14,7 @@ mount -t tmpfs none "$0" && for name in null urandom; do touch "$0/$name" && mou
 mount --rbind "$0" /dev && exec "$@" """
 
 
+@pytest.mark.slow
 def test_it_is_a_machine_with_no_gpu(real_venv, tmp_path):
     (tmp_path / "dev").mkdir()
     container = (

@@ -30,6 +30,7 @@ def test_detect_output_decides_for_another_machine(tmp_path):
     assert "node.json: machine.gpus[0].arch" in gpuenv_json("detect", "--machine", file, code=2).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "distribution", "row", "machine"),
     [

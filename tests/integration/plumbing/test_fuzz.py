@@ -139,6 +139,7 @@ def inputs(tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -136,6 +136,7 @@ def built(request, old_release, old_catalog, sandbox):
     return install_with_old_release(old_release, old_catalog, sandbox, request.param)
 
 
+@pytest.mark.slow
 def test_an_old_environment_checks_as_before_and_needs_no_install(built, sandbox, old_release):
     check = ("check", "--level=files", "--venv", sandbox.venv)
     before = old_release.gpuenv(*check).report
@@ -176,6 +177,7 @@ def test_an_old_environment_is_repaired_with_its_original_options(built, sandbox
     built.assert_unchanged(gpuenv_json(*new_fix[1:], "--level=files", env=sandbox.env))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["target", "bundle"], ids=["catalog", "bundle"])
 def test_an_old_catalog_or_bundle_builds_the_same_environment(old_release, old_catalog, sandbox, source):
     built = install_with_old_release(old_release, old_catalog, sandbox, source)
@@ -196,6 +198,7 @@ def test_an_old_patch_is_reverted_and_an_old_copy_is_saved(old_release, old_cata
     assert (sandbox.site / "beta/__init__.py").read_text() == "A = 2\n"
 
 
+@pytest.mark.slow
 def test_old_reports_merge_as_before_and_beside_new_ones(old_release, old_catalog, sandbox):
     install_with_old_release(old_release, old_catalog, sandbox, "target")
 

@@ -63,6 +63,7 @@ def test_bootstrap_looks_past_an_old_python_and_reaches_compile(clone, bare, tmp
     assert "setting gpuenv up" not in failed.err
 
 
+@pytest.mark.slow
 def test_bootstrap_with_uv(clone, bare, tmp_path):
     (bare["PATH"] / "uv").symlink_to(UV)
     environ = {**bare, "PATH": f"{bare['PATH']}:{os.path.dirname(BASE_PYTHON)}", "PIP_NO_INDEX": 1}

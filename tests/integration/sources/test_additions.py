@@ -39,6 +39,7 @@ def no_toolkit(stack):
     return ("--machine", stack.file(json.dumps(document, default=str), "machine.json"))
 
 
+@pytest.mark.slow
 def test_with_adds_to_the_lock_and_moves_nothing(stack, project):
     stack.publish("extra", "1.0", "alpha", "cupy-cuda12x>=90", "helper"), stack.publish("helper")
     stack.publish("extra", "2.0", "alpha>=2")
@@ -80,6 +81,7 @@ def test_an_addition_can_depend_on_a_member_of_the_workspace(stack):
     assert "it has: part, root" in stack.install("--project", project, "--package=absent", code=2).out
 
 
+@pytest.mark.slow
 def test_math_libraries_follow_the_locks_own_cuda(stack, project):
     options = ("--project", project, "--math-libs", "--dry-run")
     assert planned(stack.install(*options, target="cuda12"))["nvidia-cublas-cu12"] == "12.9.0"
@@ -87,6 +89,7 @@ def test_math_libraries_follow_the_locks_own_cuda(stack, project):
     assert NVRTC not in planned(stack.install(*options))
 
 
+@pytest.mark.slow
 def test_nvrtc_is_added_only_where_the_checks_would_fail_without_it(stack, project, no_toolkit):
     options = ("install", "--project", project, "--target=cuda12", "--venv", stack.venv, *no_toolkit)
     for reason in ("--level=files", "--no-auto-extra"):
@@ -100,6 +103,7 @@ def test_nvrtc_is_added_only_where_the_checks_would_fail_without_it(stack, proje
     assert stack.gpuenv(*options, "--level=files").report["changes"] == []
 
 
+@pytest.mark.slow
 def test_all_extras_leaves_out_those_for_other_gpus(stack, project):
     options = ("--project", project, "--all-extras", "--dry-run")
     for target, extras in (
@@ -111,6 +115,7 @@ def test_all_extras_leaves_out_those_for_other_gpus(stack, project):
         assert result.finding("extras-left-out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "names"),
     [

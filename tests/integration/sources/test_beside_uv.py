@@ -50,6 +50,7 @@ def test_a_teammates_plain_uv_sync_is_one_finding_and_is_not_called_proven(sandb
     )
 
 
+@pytest.mark.slow
 def test_an_environment_behind_the_lock_fails_until_the_fix_is_followed(sandbox, project):
     install(sandbox, project)
     sandbox.uv("add", "--no-sync", "numpy<2.4", "scipy", cwd=project)
@@ -81,6 +82,7 @@ def test_uv_removed_cupy(sandbox, project):
     assert command(sandbox, project, "diagnose", code=1).errors == ["cupy-missing"]
 
 
+@pytest.mark.slow
 def test_uv_reinstalled_cupy_and_the_fix_keeps_what_uv_moved(sandbox, project):
     install(sandbox, project)
     sandbox.uv("add", "numpy<2.4", cwd=project)
@@ -101,6 +103,7 @@ def test_repairing_a_file_keeps_the_versions_of_todays_lock(sandbox, project):
     assert (sandbox.site / "numpy-2.3.dist-info").is_dir()
 
 
+@pytest.mark.slow
 def test_a_project_that_now_pins_another_python(sandbox, project):
     install(sandbox, project)
     sandbox.env["UV_PYTHON"] = None
@@ -118,6 +121,7 @@ def test_the_gate_sees_a_module_that_hides_cupy(sandbox, project):
         assert str(mine) in gpuenv_json(*gate, **place, code=1).finding("shadowed-module")["summary"]
 
 
+@pytest.mark.slow
 def test_a_quick_check_remembers_that_the_install_failed(sandbox):
     sandbox.lock(make_wheel("cupy-cuda12x", "99.0.0", {"cupy/__init__.py": "raise ImportError('broken')"}))
     sandbox.install("--level=compile", code=1)

@@ -46,6 +46,7 @@ def test_two_republished_wheels_need_both_entries(sandbox, form):
     assert lock.read_bytes() == locked
 
 
+@pytest.mark.slow
 @each_form
 def test_an_index_that_advertises_the_allowlisted_hash_and_serves_other_bytes(sandbox, form):
     _, option = sandbox.own_lock(form, ALPHA)
@@ -57,6 +58,7 @@ def test_an_index_that_advertises_the_allowlisted_hash_and_serves_other_bytes(sa
     )
 
 
+@pytest.mark.slow
 @each_form
 def test_one_run_answers_each_kind_and_keeps_the_old_environment(sandbox, form):
     sandbox.lock(make_wheel("old"))
@@ -75,6 +77,7 @@ def test_one_run_answers_each_kind_and_keeps_the_old_environment(sandbox, form):
     assert snapshot(sandbox.venv) == before
 
 
+@pytest.mark.slow
 @each_form
 def test_a_truncated_download_is_fetched_again(sandbox, form):
     _, option = sandbox.own_lock(form, BETA)
@@ -200,6 +203,7 @@ def test_a_lock_as_people_save_it(sandbox, form, save):
     assert [repair["locked"] for repair in result.report["hash_repairs"]] == [ALPHA.hash]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "old", "new", "key"),
     [

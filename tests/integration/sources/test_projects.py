@@ -79,6 +79,7 @@ def test_the_extra_is_picked_by_what_it_locks(sandbox, with_extras, machine, arg
     assert (report["extras"], report["target"]) == (extras, target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "arguments", "code", "error", "words"),
     [
@@ -116,6 +117,7 @@ def test_an_older_cuda_will_do_and_a_source_build_is_never_picked(sandbox):
     assert plan(sandbox, project, "MI300", "--extra=rocm7").report["changes"][0] == "install cupy 1.0"
 
 
+@pytest.mark.slow
 def test_a_workspace_with_every_kind_of_dependency(sandbox, start_index):
     root, second = sandbox.folder / "my project", start_index()
     beta = make_wheel("beta", files={"beta/__init__.py": "A = 1\n"})
@@ -188,6 +190,7 @@ def test_a_project_has_the_same_digest_anywhere_and_its_own_venv(sandbox):
     assert len(digests) == 1
 
 
+@pytest.mark.slow
 def test_a_missing_and_an_outdated_lock(sandbox):
     project = write(sandbox.folder / "study/pyproject.toml", pyproject("study", buildable=False)).parent
     assert "uv lock" in sandbox.install_own("--project", project, code=2).finding("bad-input")["fix"]

@@ -16,6 +16,7 @@ BASE = {"cupy-rocm-7-0": "91.0.0", "numpy": "2.0"}
 SETUP_PY = "from setuptools import setup\nsetup(name='old-style', version='1.0', py_modules=[])\n"
 
 
+@pytest.mark.slow
 def test_the_lock_is_kept_until_the_input_changes_or_an_upgrade_is_asked_for(stack):
     stack.publish("alpha"), stack.publish("beta"), stack.publish("gamma")
     stack.file("alpha\n-r more/base.txt\n")
@@ -46,6 +47,7 @@ def test_a_damaged_kept_lock_is_not_believed(stack):
     assert kept.read_text() == text
 
 
+@pytest.mark.slow
 def test_printed_fixes_and_fix_repair_it_even_without_the_file(stack):
     stack.publish("alpha")
     file = stack.file("alpha\n")
@@ -108,6 +110,7 @@ def test_every_kind_of_line(stack):
     assert "install beta 1.0" in stack.install("-r", file, env={"PWD": stack.folder}).report["changes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["-r", "--lock"])
 @pytest.mark.parametrize("line", ['--find-links "my wheels"', "--find-links='my wheels'", r"-f my\ wheels"])
 def test_a_folder_of_wheels_may_be_quoted_as_for_uv(stack, option, line):
@@ -117,6 +120,7 @@ def test_a_folder_of_wheels_may_be_quoted_as_for_uv(stack, option, line):
     assert stack.installed()["linked"] == "1.0"
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_not_editable_follows_its_sources(stack):
     source = write_package(stack.folder / "lib", "mylib") / "src/mylib/__init__.py"
     stack.install("--with=./lib")
@@ -126,6 +130,7 @@ def test_a_folder_that_is_not_editable_follows_its_sources(stack):
     assert (stack.sandbox.site / "mylib/__init__.py").read_text() == "EDITED = True\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["-rrequirements.txt", "--with=-e ."])
 def test_a_copied_project_installs_its_own_folder(stack, option):
     project = write_package(stack.folder / "one", "mylib")
@@ -139,6 +144,7 @@ def test_a_copied_project_installs_its_own_folder(stack, option):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["-r", "--lock"])
 def test_a_folder_with_only_a_setup_script_and_a_bare_wheel(stack, option):
     write(stack.folder / "old/setup.py", SETUP_PY)
@@ -176,6 +182,7 @@ def test_a_file_that_the_allowlist_calls_bad_is_not_resolved_to(stack):
     assert stack.install("--with=alpha", code=3).errors == ["known-bad-wheel"]
 
 
+@pytest.mark.slow
 def test_an_index_with_a_password_works_again_and_the_password_is_stored_nowhere(stack, start_index):
     private = start_index()
     private.login = "me:s3cret"
@@ -200,6 +207,7 @@ def test_a_password_in_a_variable_stays_out_of_the_process_list(stack, start_ind
     assert commands_with_credentials(result) == []
 
 
+@pytest.mark.slow
 def test_a_pyproject_with_extras_groups_and_an_index_for_one_package(stack, start_index):
     special = start_index()
     special.publish(make_wheel("alpha", "1.0+special"), make_wheel("beta", "0.1"))
@@ -248,6 +256,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVED)
 def test_files_as_people_save_them(stack, name):
     stack.publish("alpha")
@@ -273,6 +282,7 @@ def test_requirements_from_a_pipe_leave_a_fix_that_works(stack):
     assert follow(finding, stack.sandbox.env, "--level=files").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
@@ -308,6 +318,7 @@ def test_with_takes_only_a_requirement(stack, text):
     assert "is not a requirement" in stack.install(f"--with={text}", code=2).finding("bad-input")["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -349,6 +360,7 @@ def test_the_function_takes_one_text_for_a_list(stack, monkeypatch):
     assert {"install alpha 1.0", "install beta 1.0"} <= set(report.changes)
 
 
+@pytest.mark.slow
 def test_requirements_can_be_bundled(stack):
     stack.publish("alpha", "1.0", "cupy")
     stack.gpuenv("bundle", "out", "--target=rocm7", "-r", stack.file("alpha\n"))
@@ -357,6 +369,7 @@ def test_requirements_can_be_bundled(stack):
     assert stack.installed() == BASE | {"alpha": "1.0"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["constraint-dependencies", "override-dependencies"])
 def test_ranges_in_the_surrounding_project_neither_stop_an_install_nor_its_verification(stack, setting):
     alpha = make_wheel("alpha")

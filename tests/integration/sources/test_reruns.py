@@ -141,6 +141,7 @@ def test_a_change_to_the_lock_or_to_a_variable_is_seen(sandbox):
     assert sandbox.install_own("--lock", lock).report["changes"] == ["remove small 1.0"]
 
 
+@slow
 def test_a_project_whose_lock_is_behind_is_not_proven(sandbox):
     sandbox.index.publish(make_wheel("tiny"), make_wheel("small"))
     project = sandbox.project(["tiny"])

@@ -12,6 +12,7 @@ def cupys(versions):
     return {name: version for name, version in versions.items() if "cupy" in name}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["rocm7", "cuda13"])
 @pytest.mark.parametrize("asked", ["cupy", "cupy-cuda12x"])
 def test_a_dependency_gets_the_targets_cupy_in_its_own_range(stack, target, asked):
@@ -27,6 +28,7 @@ def test_a_dependency_gets_the_targets_cupy_in_its_own_range(stack, target, aske
     assert stack.sandbox.check().statuses["files"] == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "release"),
     [
@@ -109,6 +111,7 @@ def test_another_cuda_is_an_error_that_names_both_before_any_install(stack, torc
     assert "--target" not in finding["fix"]
 
 
+@pytest.mark.slow
 def test_cupy_follows_the_neighbour_where_the_gpu_allows_and_stays_there(stack, torch):
     newer = ("--arch=sm_90", "--with=torch")
     result = stack.install(*newer, target="auto")
