@@ -1,4 +1,4 @@
-"""Release 0.1 of gpuenv, taken from git, for the tests of compatibility with it."""
+"""An earlier release of gpuenv, taken from git, for the tests of compatibility with it."""
 
 import os
 import shutil
@@ -6,7 +6,8 @@ import sys
 
 from support.commands import CHECKOUT, UV, gpuenv_json, run
 
-COMMIT = "d3ad752e37eabf4ce1af3659cf58dc3dafb5bdd8"
+COMMIT = "d3ad752e37eabf4ce1af3659cf58dc3dafb5bdd8"  # of 0.1
+COMMIT_OF_0_2 = "2a4f529be953841a2614f3332c88edc8eb01ad18"
 
 
 def why_no_history():
@@ -18,10 +19,10 @@ def why_no_history():
 class OldRelease:
     """The commit's files, and an environment that holds its gpuenv with the dependencies that it pinned."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, commit=COMMIT):
         self.checkout, self.python = folder / "checkout", folder / "venv/bin/python"
         self.checkout.mkdir()
-        run("git", "archive", "--output", folder / "release.tar", COMMIT, cwd=CHECKOUT)
+        run("git", "archive", "--output", folder / "release.tar", commit, cwd=CHECKOUT)
         run("tar", "-xf", folder / "release.tar", "-C", self.checkout)
         run(UV, "venv", "--no-project", "--python", os.path.realpath(sys.executable), folder / "venv")
         install = (UV, "pip", "install", "--python", self.python)

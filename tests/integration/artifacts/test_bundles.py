@@ -382,6 +382,8 @@ def test_a_rerun_repairs_a_bundle_and_downloads_only_what_it_must(made):
     before = snapshot(made.folder)
     made.wheel(BETA).write_bytes(b"damaged")
     assert made.make().report["changes"] == [f"fetch {BETA.filename}"]
+    assert list(snapshot(made.folder / ".gpuenv").values()) == [b"damaged"]
+    shutil.rmtree(made.folder / ".gpuenv")
     assert snapshot(made.folder) == before
     assert "would be replaced" in made.make("--lock", made.folder / "lock.txt", code=2).out
 
