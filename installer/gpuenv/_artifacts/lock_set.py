@@ -261,9 +261,7 @@ class LockSet:
         )
         for _, line in logical_lines(text):
             if without_login(line) != without_login(safe := without_secrets(line)):
-                summary = (
-                    "a URL in your requirements may hold a secret after its ?, and a lock gets committed"
-                )
+                summary = "a URL may hold a secret after its ?, and a lock gets committed"
                 fix = f"put the value into a variable, and write this in your requirements:\n{safe.partition(' --hash')[0].strip()}"
                 raise bad_input(summary, fix=fix)
         return parse_requirements(without_secrets(text), str(path), self.folder.resolve(), ask_for_name)

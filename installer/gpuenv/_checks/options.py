@@ -11,7 +11,6 @@ from gpuenv._machine.choice import parse_archs, parse_target
 from gpuenv._machine.machine_file import load_machine
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target
-from gpuenv._sources.manifest import MANIFEST
 from gpuenv._support.files import read
 from gpuenv._support.hashing import parse_sha256
 from gpuenv.errors import bad_input
@@ -75,7 +74,7 @@ def require_own_files(outputs: Mapping[str, Path | None], inputs: Iterable[Path 
             raise bad_input(f"{option} {path} is a folder", fix="name a file")
         if str(path) == "-":
             raise bad_input(f"{option} {path} is not a file", fix="name a file")
-        if os.path.realpath(path) in taken or path.name == MANIFEST:
+        if os.path.realpath(path) in taken:
             raise bad_input(
                 f"{option} {path} would overwrite a file that this run needs", fix="name another file"
             )
@@ -89,7 +88,7 @@ def require_replaceable(environment: Path, outputs: Mapping[str, Path | None]) -
                 f"{option} {path} would change the environment {environment}", fix="name a file outside it"
             )
         # Which other files an install reads, only uv and the build scripts know.
-        if path and path.resolve().suffix.lower() != ".json" and _holds_other_content(path):
+        if path and _holds_other_content(path):
             raise bad_input(f"{option} {path} exists and is no earlier output", fix="name another file")
 
 
@@ -98,10 +97,7 @@ def _is_part_of(environment: Path, path: Path) -> bool:
     real = Path(os.path.realpath(path))
     if any(real.is_relative_to(os.path.realpath(environment / name)) for name in _ENVIRONMENTS_OWN):
         return True
-    is_inside = real.is_relative_to(os.path.realpath(environment)) or Path(
-        os.path.abspath(path)
-    ).is_relative_to(environment)
-    return is_inside and _holds_other_content(real)
+    return real.is_relative_to(os.path.realpath(environment)) and _holds_other_content(real)
 
 
 def _holds_other_content(path: Path) -> bool:

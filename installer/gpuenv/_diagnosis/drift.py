@@ -17,7 +17,7 @@ from gpuenv._venv.hazards import other_environment_of, startup_files
 from gpuenv._venv.patches import pristine_hashes
 from gpuenv._venv.receipt import Receipt
 from gpuenv._venv.restore import installed_pins
-from gpuenv.errors import GpuenvError, InputError
+from gpuenv.errors import InputError
 
 
 def _bad_wheels(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
@@ -33,12 +33,9 @@ def _bad_wheels(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         name, version, _, _ = parse_wheel_filename(entry.filename.lower())
         if entry.verdict != "bad" or (name, version) not in releases:
             continue
+        pin = installed_pins(evidence.snapshot, receipt).get(name) or Pin(name=name, version=version)
         if repair := receipt.repair_of(name):
             pin = Pin(name=name, version=version, hashes=(repair.served,))
-        else:
-            pin = Pin(name=name, version=version)
-            with suppress(GpuenvError):
-                pin = installed_pins(evidence.snapshot, receipt).get(name, pin)
         yield from map(Diagnosis, bad_file_findings([pin], [entry], evidence.environment.platform))
 
 
@@ -52,9 +49,12 @@ def _replaced_contents(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         found = next(iter(inventory.named(package.name)), None)
         if found is None or found.version != package.version or found.name in damaged:
             continue
-        # uv builds a project's own packages again whenever it sees a reason to.
-        is_ours = package.reproducible or not (evidence.from_project or found.is_editable)
-        if found.rows and is_ours and inventory.fingerprint(found, unpatched) != package.contents:
+        if found.rows and inventory.fingerprint(found, unpatched) != package.contents:
+            pin = installed_pins(evidence.snapshot, receipt).get(found.name)
+            is_built = pin.is_built if pin else not package.reproducible
+            # uv builds a project's own packages again whenever it sees a reason to.
+            if is_built and (evidence.from_project or found.is_editable):
+                continue
             yield cause.found(found, fix=evidence.install_command, remedy=Remedy(from_lock=True))
 
 

@@ -9,10 +9,12 @@ from packaging.version import Version
 from gpuenv._diagnosis.evidence import ProjectState
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import load_project_lock
+from gpuenv._locks.pins import Pin
 from gpuenv._machine.model import Machine
 from gpuenv._sources.project import ProjectSource
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
+from gpuenv._venv.restore import installed_pins
 from gpuenv._venv.snapshot import Snapshot
 from gpuenv.observer import SILENT
 
@@ -62,6 +64,10 @@ def compare_with_lock(snapshot: Snapshot, machine: Machine, project: Path) -> Pr
         for name, pin in needed.items()
         if name not in installed and name not in had
     ]
+    for name, old in installed_pins(snapshot, receipt).items() if receipt else ():
+        is_replaced = name in current and _file_of(needed.get(name, old)) != _file_of(old)
+        if is_replaced and snapshot.unpatched_fingerprint(installed[name]) == had[name].contents:
+            behind.append(f"{installed[name]} was installed from another file or commit than the lock has")
     return ProjectState(
         spec=spec,
         behind=tuple(behind),
@@ -69,4 +75,10 @@ def compare_with_lock(snapshot: Snapshot, machine: Machine, project: Path) -> Pr
         current=frozenset(current),
         other_python=other_python,
         lock_findings=findings,
+    )
+
+
+def _file_of(pin: Pin) -> object:
+    return (
+        (pin.artifacts[0].hash or pin.artifacts[0].location) if pin.artifacts else pin.origin.get("commit-id")
     )

@@ -109,17 +109,8 @@ class Uv:
         view = Path(tempfile.mkdtemp(dir=self.scratch))
         for name in ("lib", "lib64"):
             (view / name).symlink_to(python.parents[1] / name)
-        finished = replace(self, offline=True).attempt(
-            "pip",
-            "install",
-            "--dry-run",
-            "--python",
-            python,
-            "--prefix",
-            view,
-            *arguments,
-            variables=variables,
-        )
+        dry_run = ("pip", "install", "--dry-run", f"--python={python}", f"--prefix={view}")
+        finished = replace(self, offline=True).attempt(*dry_run, *arguments, variables=variables)
         changes = re.findall(r"^ ([-+]) ([\w.-]+)( @ )?", finished.stderr, re.MULTILINE)
         if finished.returncode or not (changes or "Would make no changes" in finished.stderr):
             return None

@@ -16,7 +16,7 @@ from gpuenv._locks.inputs import WITH, InputFile, Inputs
 from gpuenv._locks.naming import ask_for_name
 from gpuenv._locks.pins import Pin
 from gpuenv._locks.platform import Platform
-from gpuenv._locks.requirements import format_options, format_requirements, logical_lines, parse_pin
+from gpuenv._locks.requirements import format_options, logical_lines, parse_pin
 from gpuenv._support.files import twin_folder, write
 from gpuenv._support.locations import is_lasting
 from gpuenv._support.process import Finished
@@ -102,17 +102,11 @@ class Compiler:
     ) -> list[Resolved]:
         folder = Path(tempfile.mkdtemp(dir=self.uv.scratch))
         arguments, variables, names = self._prepare(folder, requirements, constraints)
-        output = write(folder / "output.txt", format_requirements(self.preferred))
+        # Without hashes, which uv would copy to whatever file has that version now.
+        output = write(folder / "output.txt", _lines(pin.requirement for pin in self.preferred))
         finished = self.uv.attempt(
-            *(
-                "pip",
-                "compile",
-                *arguments,
-                f"--output-file={output}",
-                *_OUTPUT,
-                *self.python_options,
-                *options,
-            ),
+            *("pip", "compile", *arguments, f"--output-file={output}"),
+            *(*_OUTPUT, *self.python_options, *options),
             variables=variables,
         )
         if finished.returncode:

@@ -97,10 +97,17 @@ def header_of(text: str) -> dict[str, str]:
 
 
 def is_as_written(path: Path, new_text: str) -> bool:
-    """Whether gpuenv wrote the lock that `new_text` replaces, and nobody has added a comment since."""
+    """Whether gpuenv wrote the lock that `new_text` replaces, and nobody has added a comment or a bare requirement since."""
     text = read_text(path)
     comments = (comment.strip() for comment in re.findall(r"(?<!\S)#.*", _HEADER_FIELD.sub("", text)))
-    return text.lstrip().startswith(HEADER_START) and set(comments) <= set(new_text.splitlines())
+    is_added_to = any(
+        re.match(r"\w[\w.-]* *([=<>~!]|$)", line) and "--hash" not in line for _, line in logical_lines(text)
+    )
+    return (
+        text.lstrip().startswith(HEADER_START)
+        and set(comments) <= set(new_text.splitlines())
+        and not is_added_to
+    )
 
 
 def format_requirements(pins: Iterable[Pin]) -> str:
@@ -225,10 +232,9 @@ def _direct(
         )
     if in_url := [parse_hash(f"{key}:{parameters[key]}") for key in ALGORITHMS if key in parameters][:1]:
         if hashes and in_url[0] not in hashes and in_url[0][:6] in (digest[:6] for digest in hashes):
-            summary = f"the file of {name} cannot have both the hash in its URL and the other one"
-            raise RefusedError(
-                Finding("hash-mismatch", "error", summary, (*in_url, *hashes), "find out which is right")
-            )
+            summary = f"the hash after the # in the URL of {name} is not that of its file"
+            facts = (f"in the URL: {in_url[0]}", *(f"served or locked: {digest}" for digest in hashes))
+            raise RefusedError(Finding("hash-mismatch", "error", summary, facts, "find out which is right"))
         hashes = (*in_url, *hashes)
     filename = filename_of(location)
     version = Version(filename.split("-")[1]) if filename.endswith(".whl") else None

@@ -132,11 +132,9 @@ class Resolver:
         direct = frozenset(name for name, pin in pins.items() if pin.kind != "registry")
         for renewed in dict.fromkeys((frozenset[str](), direct)):
             forecast = compiler.forecast(python, wanted, *(f"--reinstall-package={name}" for name in renewed))
-            if (
-                forecast is None
-                or forecast.direct != renewed
-                or not all(map(means_cupy, forecast.added - renewed))
-            ):
+            if forecast is None or forecast.direct != renewed:
+                return False
+            if not all(map(means_cupy, forecast.added - renewed)):
                 return False
             if ((installed.keys() - forecast.removed) | renewed).difference(locked) != pins.keys():
                 return False

@@ -4,7 +4,9 @@ uv stops at the first mismatch, so it is run again without that package until ev
 """
 
 import re
-from collections.abc import Collection, Sequence
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -95,7 +97,8 @@ class Installer:
         if past_cache:
             # Verbose, because only its log names the file that uv chose.
             arguments += ["--cache-dir", self.uv.scratch / "cache", "--link-mode=copy", "--verbose"]
-        finished = self.uv.attempt("pip", "install", *arguments, variables=logins.variables())
+        with _fresh_builds(pins, self.uv.scratch) as variables:
+            finished = self.uv.attempt("pip", "install", *arguments, variables=logins.variables() | variables)
         if not (finished.returncode or past_cache):
             self.uv.refreshed.update(unsure)
         return finished
@@ -135,6 +138,19 @@ class Installer:
         if self.prefix:
             options += ["--prefix", self.prefix]
         return [*options, "--requirements", file]
+
+
+@contextmanager
+def _fresh_builds(pins: Sequence[Pin], scratch: Path) -> Iterator[dict[str, str]]:
+    """setuptools packs whatever an earlier build left in a folder's `build/lib`, so it is given another place."""
+    place = f"build/lib.gpuenv-{scratch.name}"
+    outputs = [Path(pin.origin["path"], place) for pin in pins if pin.kind == "directory"]
+    settings = write(scratch / "setuptools.cfg", f"[build]\nbuild_lib = {place}\n")
+    try:
+        yield {"DIST_EXTRA_CONFIG": str(settings)} if outputs else {}
+    finally:
+        for output in outputs:
+            shutil.rmtree(output, ignore_errors=True)
 
 
 def _is_named_only(pin: Pin) -> bool:

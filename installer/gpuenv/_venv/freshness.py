@@ -25,14 +25,11 @@ def outdated_packages(pins: Iterable[Pin], snapshot: Snapshot, installer: Instal
     outdated = offline.would_install(snapshot.environment, [pin for pin in unsure if pin.is_editable])
     for pin in (pin for pin in unsure if not pin.is_editable):
         installer.uv.observer.step(f"getting {pin} again, to see whether it has changed")
-        is_local = pin.local_path or pin.kind == "registry"
+        source = offline if pin.local_path or pin.kind == "registry" else installer
         try:
-            with staged(
-                offline if is_local else installer, snapshot, [pin], installer.uv.scratch / "trial"
-            ) as (stage, _):
-                if list(map(stage.inventory.fingerprint, stage.distributions)) == [
-                    installed[pin.name].contents
-                ]:
+            with staged(source, snapshot, [pin], installer.uv.scratch / "trial") as (stage, _):
+                contents = list(map(stage.inventory.fingerprint, stage.distributions))
+                if contents == [installed[pin.name].contents]:
                     continue
         except GpuenvError:
             pass

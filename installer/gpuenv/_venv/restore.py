@@ -105,11 +105,11 @@ def plan_restoration(
 
 
 def installed_pins(snapshot: Snapshot, receipt: Receipt) -> dict[str, Pin]:
-    """The entry of the lock that each package came from."""
-    environment = snapshot.environment
-    return _pins_of(
-        receipt, _with_additions(installed_lock(environment, receipt), environment, receipt), snapshot
-    )
+    """The entry of the lock that each package came from, as far as that lock can still be read."""
+    with suppress(GpuenvError):
+        lock = _with_additions(installed_lock(snapshot.environment, receipt), snapshot.environment, receipt)
+        return _pins_of(receipt, lock, snapshot)
+    return {}
 
 
 def _with_additions(lock: Lock, environment: Environment, receipt: Receipt) -> Lock:

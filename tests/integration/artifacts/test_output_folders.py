@@ -56,26 +56,25 @@ def test_a_bundle_that_is_stopped_at_any_step_of_its_swap_still_installs(bundles
 
 
 @pytest.mark.parametrize("option", ["--sbom", "--timeline"])
-def test_a_report_never_overwrites_an_included_file(stack, option):
+def test_a_report_never_overwrites_an_included_file_or_other_data(stack, option):
     stack.publish("tiny")
     included = stack.file("tiny\n", "inc.txt")
     result = stack.install("-r", stack.file("-r inc.txt\n"), option, "inc.txt", code=2)
     assert ("inc.txt" in result.report["findings"][0]["summary"], included.read_text()) == (True, "tiny\n")
+    stack.install("--with=tiny", option, data := stack.file("{}", "results.json"), code=2)
+    assert data.read_text() == "{}"
 
 
 @slow
-def test_a_lock_with_a_comment_is_set_aside_and_a_plain_one_is_not(stack):
+@pytest.mark.parametrize("added", ["# b stays until the paper is out", "mine==1.0"])
+def test_an_edited_lock_is_set_aside_and_a_plain_one_is_not(stack, added):
     stack.publish("a"), stack.publish("b"), stack.publish("c")
     locks = stack.folder / "locks"
     for text in ("a\n", "a\nb\n"):
         assert not stack.lock(stack.file(text), "-o", locks).findings("edits-set-aside")
-    commented = write(
-        locks / "rocm7.txt", (locks / "rocm7.txt").read_text() + "# b stays until the paper is out\n"
-    ).read_bytes()
-    stack.lock("requirements.txt", "-o", locks)
-    assert (locks / "rocm7.txt").read_bytes() == commented
+    edited = write(locks / "rocm7.txt", f"{(locks / 'rocm7.txt').read_text()}{added}\n").read_bytes()
     assert stack.lock(stack.file("c\n"), "-o", locks).finding("edits-set-aside")["evidence"] == ["rocm7.txt"]
-    assert set_aside_in(locks) == [commented]
+    assert set_aside_in(locks) == [edited]
 
 
 def test_a_quiet_install_says_what_it_set_aside(sandbox):

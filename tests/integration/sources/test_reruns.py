@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from support.commands import commit_all, gpuenv
-from support.sandbox import write_package
+from support.commands import commit_all, gpuenv, snapshot
+from support.sandbox import pyproject, write_package
 from support.stack import stack_fixture  # noqa: F401
 from support.wheels import make_wheel, write
 
@@ -168,3 +168,60 @@ def test_an_environment_that_differs_from_its_lock_is_not_proven(sandbox, comman
     sandbox.uv_pip(*command)
     for options in ((), ("--quick",)):
         assert "Proven" not in gpuenv(*check, *options, code=None).text
+
+
+@pytest.mark.parametrize("road", ["path", "url", "lock create"])
+@slow
+def test_the_same_version_from_another_place_is_another_file(stack, road):
+    stack.index.publish(marked("tiny", "index"))
+    (other := marked("tiny", "other")).save(stack.folder)
+    stack.index.files[f"other/{other.filename}"] = other.content
+    place = f"./{other.filename}" if road == "path" else stack.index.url_of(f"other/{other.filename}")
+    for line, mark in (("tiny", "index"), (f"tiny @ {place}", "other"), ("tiny", "index")):
+        options = ("-r", stack.file(line))
+        if road == "lock create":
+            stack.lock(options[1], "-o", "locks")
+            options = ("--lock", "locks")
+        stack.install(*options)
+        assert mark_of(stack.sandbox, "tiny") == mark
+
+
+@slow
+def test_what_an_earlier_build_left_in_a_setuptools_folder_is_not_installed(sandbox):
+    del sandbox.env["UV_DEFAULT_INDEX"]  # for the real setuptools
+    folder = write(sandbox.folder / "pk/pyproject.toml", pyproject("pk", buildable=False)).parent
+    lock, left = write(sandbox.folder / "lock.txt", "./pk\n"), write(folder / "build/lib/pk/left.py", "")
+    write(folder / "src/pk/__init__.py", "A = 1\n")
+    old = write(folder / "src/pk/old.py", "")
+    sandbox.install_own("--lock", lock)
+    old.unlink()
+    write_with_old_time(folder / "src/pk/__init__.py", "A = 2\n")
+    sandbox.install_own("--lock", lock)
+    assert {file.name: file.read_text() for file in (sandbox.site / "pk").iterdir()} == {
+        "__init__.py": "A = 2\n"
+    }
+    assert list(snapshot(folder / "build")) == [left]
+
+
+@slow
+def test_check_sees_that_a_projects_lock_names_another_file_of_the_same_version(sandbox):
+    for mark in ("one", "two"):
+        (wheel := marked("tiny", mark)).save(sandbox.folder / mark)
+        project = sandbox.project(
+            ["tiny"], f'[tool.uv.sources]\ntiny = {{path = "../{mark}/{wheel.filename}"}}'
+        )
+        if mark == "two":
+            assert sandbox.check("--project", project, code=1).errors == ["behind-lock"]
+        sandbox.install_own("--project", project)
+        sandbox.check("--project", project)
+
+
+@slow
+def test_check_sees_a_swapped_wheel_for_which_a_project_has_no_hash(sandbox):
+    for mark in ("one", "two"):
+        (wheel := marked("tiny", mark)).save(sandbox.folder / mark)
+    project = sandbox.project(["tiny"], '[tool.uv]\nfind-links = ["../one"]\nno-index = true')
+    for _ in range(2):
+        assert sandbox.install_own("--project", project).findings("no-hash")
+    sandbox.uv_pip("install", "--reinstall", sandbox.folder / "two" / wheel.filename)
+    assert sandbox.check("--project", project, code=1).errors == ["contents-replaced"]

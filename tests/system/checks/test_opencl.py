@@ -102,7 +102,7 @@ def test_without_a_driver_it_is_not_checked(tmp_path):
 
 def test_level_files_runs_no_framework_and_replaces_an_old_timeline(venv, tmp_path):
     timeline = tmp_path / "timeline.json"
-    timeline.write_text("of an earlier run")
+    timeline.write_text('{"traceEvents": ["of an earlier run"]}')
     result = check(venv, "--level=files", "--timeline", timeline)
     assert "opencl" not in result.statuses
     assert result.finding("timeline-empty")["severity"] == "warning"
