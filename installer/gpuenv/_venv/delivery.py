@@ -69,10 +69,9 @@ class Installer:
 
     def may_change(self, pin: Pin) -> bool:
         """Whether the same line of the lock can give other files tomorrow. An index's release counts as fixed."""
-        if pin.kind != "registry":
+        if pin.kind != "registry" or pin.hashes:
             return pin.kind == "directory" or pin.is_unverifiable
-        local = [local_path(a.location) for a in pin.artifacts] or linked_wheels(pin, self.lock.options)
-        return not pin.hashes and any(local)
+        return any([local_path(a.location) for a in pin.artifacts] or linked_wheels(pin, self.lock.options))
 
     def would_install(self, environment: Environment, pins: Sequence[Pin]) -> set[str]:
         forecast = (
