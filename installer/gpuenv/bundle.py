@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from gpuenv._artifacts.bundle import Bundler, BundleReport
+from gpuenv._bundle.make import Bundler, BundleReport
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
 from gpuenv._machine.machine_file import load_machine

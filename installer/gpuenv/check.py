@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuenv._artifacts.sbom import with_sbom
 from gpuenv._checks.options import parse_check_options, require_own_files, require_replaceable
 from gpuenv._diagnosis.examine import examine, read_environment
+from gpuenv._environment.locate import environment_named_by
+from gpuenv._environment.state import recall_hashes
+from gpuenv._export.sbom import with_sbom
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.hashing import Hasher
 from gpuenv._support.locations import StrPath, as_path, as_paths
-from gpuenv._venv.locate import environment_named_by
-from gpuenv._venv.state import recall_hashes
 from gpuenv.observer import SILENT, Observer
 from gpuenv.report import Report, with_warnings_as_errors
 

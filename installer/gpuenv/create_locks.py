@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuenv._artifacts.lock_set import LockReport, LockSet, TargetLock, earlier_locks, oldest_python
 from gpuenv._catalog.catalog import load_catalog
 from gpuenv._index.uv import Uv
-from gpuenv._locks.inputs import read_inputs
+from gpuenv._lock_sets.create import LockReport, LockSet, TargetLock, earlier_locks, oldest_python
 from gpuenv._machine.choice import parse_target
 from gpuenv._machine.vendors import TARGETS
+from gpuenv._resolve.inputs import read_inputs
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_paths, as_texts

@@ -10,13 +10,13 @@ from gpuenv._diagnosis.log_reader import read_log
 from gpuenv._diagnosis.logs import explain_log
 from gpuenv._diagnosis.lost_python import replace_lost_python
 from gpuenv._diagnosis.repair import Confirm, offer_repair, repair_in_rounds
+from gpuenv._environment.locate import PythonGoneError, environment_named_by
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.hashing import Hasher
 from gpuenv._support.locations import StrPath, as_path, as_paths
 from gpuenv._support.set_aside import moved_notices, naming_moves_on_failure
-from gpuenv._venv.locate import PythonGoneError, environment_named_by
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 from gpuenv.report import Report

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpuenv._artifacts.sbom import with_sbom
+from gpuenv._change.rocm_devel import with_devel_unpacked
+from gpuenv._change.sync import Sync
 from gpuenv._checks.options import parse_check_options, require_own_files, require_replaceable
 from gpuenv._diagnosis.examine import examine
+from gpuenv._environment.environment import DEFAULT_VENV, machine_for
+from gpuenv._environment.state import note_result
+from gpuenv._export.sbom import with_sbom
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
@@ -17,10 +21,6 @@ from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
 from gpuenv._support.set_aside import moved_notices, naming_moves_on_failure
-from gpuenv._venv.environment import DEFAULT_VENV, machine_for
-from gpuenv._venv.rocm_devel import with_devel_unpacked
-from gpuenv._venv.state import note_result
-from gpuenv._venv.sync import Sync
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 from gpuenv.report import Report, with_warnings_as_errors

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from gpuenv._change.patch_commands import change_patches, report_patches
+from gpuenv._environment.locate import environment_named_by
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.locations import StrPath, as_path, as_paths
-from gpuenv._venv.locate import environment_named_by
-from gpuenv._venv.patch_commands import change_patches, report_patches
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.observer import SILENT, Observer
 from gpuenv.report import Report
 

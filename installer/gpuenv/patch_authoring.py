@@ -5,12 +5,12 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from gpuenv._artifacts.patch_edit import make_copy
-from gpuenv._artifacts.patch_save import Description, save_copy
+from gpuenv._authoring.edit import make_copy
+from gpuenv._authoring.save import Description, save_copy
 from gpuenv._catalog.defects import parse_id
+from gpuenv._environment.locate import environment_named_by
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._support.locations import StrPath, as_path, as_paths
-from gpuenv._venv.locate import environment_named_by
 from gpuenv.errors import bad_input
 from gpuenv.report import Report
 

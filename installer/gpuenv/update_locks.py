@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._locks.update import regenerate_locks
+from gpuenv._lock_sets.update import regenerate_locks
 from gpuenv._support.locations import StrPath, as_path, as_paths
 from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv.observer import SILENT, Observer

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from gpuenv._artifacts.wheel_set import WheelReport, WheelSet
-from gpuenv._artifacts.wheel_sources import locks_of, platform_for
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import find_workspace_root
 from gpuenv._locks.platform import served_minors
@@ -18,6 +16,8 @@ from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
 from gpuenv._support.set_aside import naming_moves_on_failure
+from gpuenv._wheel.make import WheelReport, WheelSet
+from gpuenv._wheel.originals import locks_of, platform_for
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from gpuenv._checks.context import CheckContext
 from gpuenv._checks.options import parse_check_options
 from gpuenv._checks.outcome import Outcome
+from gpuenv._environment.environment import Environment
 from gpuenv._machine.model import Machine
 from gpuenv._probes.results import ImportResult
-from gpuenv._venv.environment import Environment
 from gpuenv.report import Check
 
 

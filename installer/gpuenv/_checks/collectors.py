@@ -13,12 +13,12 @@ from typing import Generic, TypeVar
 from gpuenv._checks.context import CheckContext
 from gpuenv._checks.events import Capture, TraceError, profile_of
 from gpuenv._checks.outcome import Outcome, observed
+from gpuenv._environment.environment import Environment
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import AMD, NVIDIA
 from gpuenv._probes.results import Event, TraceResult
 from gpuenv._probes.runner import Observation
 from gpuenv._support.files import first_match, matching
-from gpuenv._venv.environment import Environment
 from gpuenv.report import EventKind
 
 Traced = TypeVar("Traced", bound=TraceResult)

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from gpuenv._checks.options import CheckOptions
 from gpuenv._checks.outcome import Outcome
+from gpuenv._environment.distributions import Distribution
+from gpuenv._environment.environment import Environment
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.choice import archs_for
 from gpuenv._machine.model import Machine
 from gpuenv._machine.rocm_wheels import DO_NOT_UNPACK
@@ -13,9 +16,6 @@ from gpuenv._machine.vendors import AMD, NVIDIA, Vendor, is_cupy, vendor_of_dist
 from gpuenv._machine.visibility import visibility
 from gpuenv._probes.results import CompileResult, ImportResult
 from gpuenv._probes.runner import Observation, Result, run_probe
-from gpuenv._venv.distributions import Distribution
-from gpuenv._venv.environment import Environment
-from gpuenv._venv.snapshot import Snapshot
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._support.text import counted
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.report import Check, Finding
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.surroundings import Surroundings
+from gpuenv._environment.distributions import Distribution
 from gpuenv._machine.vendors import AMD, NVIDIA, Vendor
 from gpuenv._probes.results import ImportResult
-from gpuenv._venv.distributions import Distribution
 from gpuenv.report import Finding, Severity
 
 if TYPE_CHECKING:

@@ -6,17 +6,17 @@ from contextlib import suppress
 from packaging.utils import parse_wheel_filename
 
 from gpuenv._catalog.catalog import read_allowlists
+from gpuenv._change.restore import installed_pins
 from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy
 from gpuenv._diagnosis.evidence import Evidence
+from gpuenv._environment.hazards import other_environment_of, startup_files
+from gpuenv._environment.patches import pristine_hashes
+from gpuenv._environment.receipt import Receipt
 from gpuenv._locks.pins import Pin
 from gpuenv._locks.verdicts import bad_file_findings
 from gpuenv._machine.vendors import is_cupy
 from gpuenv._sources.project_settings import catalog_settings
 from gpuenv._support.text import counted, some_of
-from gpuenv._venv.hazards import other_environment_of, startup_files
-from gpuenv._venv.patches import pristine_hashes
-from gpuenv._venv.receipt import Receipt
-from gpuenv._venv.restore import installed_pins
 from gpuenv.errors import InputError
 
 

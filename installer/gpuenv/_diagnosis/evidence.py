@@ -9,14 +9,14 @@ from typing import Any
 
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._catalog.own_wheels import is_own
+from gpuenv._environment.distributions import Distribution, Need, with_dependencies
+from gpuenv._environment.environment import Environment
+from gpuenv._environment.inventory import Inventory
+from gpuenv._environment.receipt import Receipt
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target, target_of_distribution
 from gpuenv._sources.spec import InstallSpec
-from gpuenv._venv.distributions import Distribution, Need, with_dependencies
-from gpuenv._venv.environment import Environment
-from gpuenv._venv.inventory import Inventory
-from gpuenv._venv.receipt import Receipt
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.report import Finding
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpuenv._artifacts.timeline import with_timeline
 from gpuenv._catalog.catalog import Catalog, defect_findings
 from gpuenv._catalog.own_wheels import original_version
 from gpuenv._checks.context import CheckContext
@@ -24,13 +23,14 @@ from gpuenv._diagnosis.reach import (
     reach_findings,
 )
 from gpuenv._diagnosis.surroundings import inherited_site
+from gpuenv._environment.distributions import installed_names
+from gpuenv._environment.environment import Environment
+from gpuenv._environment.snapshot import Snapshot
+from gpuenv._export.timeline import with_timeline
 from gpuenv._locks.verdicts import repair_notice
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import is_cupy
 from gpuenv._support.hashing import Hasher
-from gpuenv._venv.distributions import installed_names
-from gpuenv._venv.environment import Environment
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.observer import Observer
 from gpuenv.report import Check, CupyRelease, Finding, Report, root_causes_first
 

@@ -19,13 +19,13 @@ from gpuenv._diagnosis.causes import (
     registry,
 )
 from gpuenv._diagnosis.evidence import Evidence, conda_name
+from gpuenv._environment.distributions import Distribution, cupy_of_other_pythons, name_and_version
+from gpuenv._environment.inventory import Damage
+from gpuenv._environment.receipt import RECEIPT
 from gpuenv._machine.choice import objection
 from gpuenv._machine.vendors import is_cupy, target_of_distribution
 from gpuenv._support.files import STATE_FOLDER, is_leftover
 from gpuenv._support.text import counted, some_of
-from gpuenv._venv.distributions import Distribution, cupy_of_other_pythons, name_and_version
-from gpuenv._venv.inventory import Damage
-from gpuenv._venv.receipt import RECEIPT
 from gpuenv.report import Severity
 
 

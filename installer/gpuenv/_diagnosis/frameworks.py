@@ -10,10 +10,10 @@ from gpuenv._diagnosis.causes import Cause, Diagnosis, registry
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.failures import unexplained
 from gpuenv._diagnosis.tracing import explain_trace, require_command
+from gpuenv._environment.patches import statuses
 from gpuenv._machine.vendors import AMD
 from gpuenv._probes.results import FrameworkResult, Gt4pyResult, NumbaResult, OpenclResult
 from gpuenv._support.text import last_lines
-from gpuenv._venv.patches import statuses
 from gpuenv.report import Finding
 
 _COLOUR_PATCH, _START_PATCH = "roctx-coloured-ranges", "hip-profiler-start"

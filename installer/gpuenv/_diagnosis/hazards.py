@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from gpuenv._change.clearing import removable_bytecode
 from gpuenv._diagnosis.causes import RUN_FIX, Cause, Diagnosis, Remedy, Sign, text_of
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import severity_for
+from gpuenv._environment.hazards import startup_files
+from gpuenv._environment.venv_files import changed_settings
 from gpuenv._support.set_aside import path_within
 from gpuenv._support.text import counted, some_of
-from gpuenv._venv.clearing import removable_bytecode
-from gpuenv._venv.hazards import startup_files
-from gpuenv._venv.venv_files import changed_settings
 
 
 def _repair_command(evidence: Evidence) -> str:

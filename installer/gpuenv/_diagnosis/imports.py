@@ -29,9 +29,9 @@ from gpuenv._diagnosis.log_installs import unmet_requirements
 from gpuenv._diagnosis.log_shadows import hidden_standard_modules
 from gpuenv._diagnosis.surroundings import CURRENT_FOLDER, PYTHONPATH, USER_SITE, ModuleFolder
 from gpuenv._diagnosis.tracing import require_command
+from gpuenv._environment.distributions import Distribution, Need, needs_of
 from gpuenv._locks.platform import Platform
 from gpuenv._machine.vendors import is_cupy
-from gpuenv._venv.distributions import Distribution, Need, needs_of
 from gpuenv.report import CHECK_IDS
 
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")

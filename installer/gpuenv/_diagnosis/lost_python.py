@@ -4,12 +4,12 @@ import shlex
 from dataclasses import replace
 
 from gpuenv._catalog.catalog import Catalog
+from gpuenv._change.relink import find_successor, relink
 from gpuenv._diagnosis.repair import Confirm, fix_available
+from gpuenv._environment import state
+from gpuenv._environment.locate import PythonGoneError
 from gpuenv._index.uv import Uv
 from gpuenv._support.files import install_scratch
-from gpuenv._venv import state
-from gpuenv._venv.locate import PythonGoneError
-from gpuenv._venv.relink import find_successor, relink
 from gpuenv.errors import GpuenvError
 from gpuenv.observer import Observer
 

@@ -10,12 +10,12 @@ from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, Remedy, text_of
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import mixed_up_packages
+from gpuenv._environment.ledger import Ledger
+from gpuenv._environment.patch_findings import built_in_findings, conflict_finding, patched_wheel_findings
+from gpuenv._environment.patches import statuses
+from gpuenv._environment.receipt import AppliedPatch
 from gpuenv._machine.vendors import is_cupy
 from gpuenv._support.text import counted
-from gpuenv._venv.ledger import Ledger
-from gpuenv._venv.patch_findings import built_in_findings, conflict_finding, patched_wheel_findings
-from gpuenv._venv.patches import statuses
-from gpuenv._venv.receipt import AppliedPatch
 from gpuenv.report import PatchState, PatchStatus
 
 
@@ -220,7 +220,7 @@ CAUSES = (
     _KNOWN_DEFECT,
     Cause("patch-withdrawn", "{}, which is known to do harm", severity="warning", in_files=_withdrawn),
     Cause("patch-skipped", "the patch {} is skipped, as you asked", severity="info", in_files=_skipped),
-    # An install reports a conflict too, so _venv/patch_findings.py has the wording of these two.
+    # An install reports a conflict too, so _environment/patch_findings.py has the wording of these two.
     Cause("patched-wheel", "{}", in_files=_patched_wheels),
     Cause("patch-conflict", "{}", in_files=_conflicting),
     Cause(

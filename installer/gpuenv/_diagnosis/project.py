@@ -6,7 +6,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from gpuenv._change.restore import installed_pins
 from gpuenv._diagnosis.evidence import ProjectState
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import load_project_lock
 from gpuenv._locks.pins import Pin
@@ -14,8 +16,6 @@ from gpuenv._machine.model import Machine
 from gpuenv._sources.project import ProjectSource
 from gpuenv._sources.spec import InstallSpec
 from gpuenv._support.files import install_scratch
-from gpuenv._venv.restore import installed_pins
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.observer import SILENT
 
 

@@ -7,13 +7,13 @@ from gpuenv._checks.options import CheckOptions
 from gpuenv._checks.outcome import CheckRun, Outcome
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.surroundings import folders_searched_first, unresolved_libraries
+from gpuenv._environment.distributions import Distribution
+from gpuenv._environment.state import checks_failed_before
 from gpuenv._machine import rocm_wheels
 from gpuenv._machine.vendors import AMD, NVIDIA, Vendor, vendor_of_distribution
 from gpuenv._machine.visibility import visibility
 from gpuenv._probes.results import ImportResult, SmokeResult
 from gpuenv._support.text import some_of
-from gpuenv._venv.distributions import Distribution
-from gpuenv._venv.state import checks_failed_before
 from gpuenv.report import Finding, Level, checks_up_to
 
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuenv._catalog.own_wheels import is_own
+from gpuenv._change.apply import forecast_edits
+from gpuenv._change.piecemeal import apply_piecemeal, interrupted_plan, why_not_ours
+from gpuenv._change.plan import Plan, sharing_files_with
+from gpuenv._change.restore import Restoration, plan_restoration
 from gpuenv._diagnosis.causes import Remedy
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.examine import Examination
 from gpuenv._diagnosis.patches import patch_statuses
+from gpuenv._environment import state
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Pin
 from gpuenv._support.files import install_scratch
-from gpuenv._venv import state
-from gpuenv._venv.apply import forecast_edits
-from gpuenv._venv.piecemeal import apply_piecemeal, interrupted_plan, why_not_ours
-from gpuenv._venv.plan import Plan, sharing_files_with
-from gpuenv._venv.restore import Restoration, plan_restoration
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.errors import GpuenvError, InputError, RefusedError, failure
 from gpuenv.observer import Observer
 from gpuenv.report import Finding, Report, root_causes_first

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.evidence import Evidence
+from gpuenv._environment.distributions import Distribution, name_and_version
+from gpuenv._environment.environment import Environment
 from gpuenv._machine.model import Machine
 from gpuenv._machine.rocm_wheels import library_folders
 from gpuenv._machine.vendors import AMD, NVIDIA, VENDORS, is_cupy
@@ -17,8 +19,6 @@ from gpuenv._probes.results import LibcudaResult, SearchPathResult
 from gpuenv._probes.runner import run_probe
 from gpuenv._support import process
 from gpuenv._support.files import first_match, matching, names_in
-from gpuenv._venv.distributions import Distribution, name_and_version
-from gpuenv._venv.environment import Environment
 
 LOADER_PATH = "LD_LIBRARY_PATH"
 # Where a module or a library comes from.

@@ -13,8 +13,8 @@ from gpuenv._checks.events import TraceCause, TraceError
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Cause, Diagnosis
 from gpuenv._diagnosis.evidence import Evidence
-from gpuenv._locks.cuda_wheels import is_of_toolkit
 from gpuenv._machine.vendors import AMD, VENDORS
+from gpuenv._resolve.cuda_wheels import is_of_toolkit
 from gpuenv._support.text import last_lines
 from gpuenv.report import Finding
 

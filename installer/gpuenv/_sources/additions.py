@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from gpuenv._index.uv import Uv
-from gpuenv._locks.compile import NoSolution
-from gpuenv._locks.inputs import read_inputs
-from gpuenv._locks.kept import has_same_conditions, lock_to_keep, open_kept
-from gpuenv._locks.resolve import Resolver
 from gpuenv._locks.shipped import recipe_for
 from gpuenv._machine.choice import choose_target
 from gpuenv._machine.vendors import SAFEST_TARGET, Target, is_cupy
+from gpuenv._resolve.compile import NoSolution
+from gpuenv._resolve.inputs import read_inputs
+from gpuenv._resolve.kept import has_same_conditions, lock_to_keep, open_kept
+from gpuenv._resolve.resolver import Resolver
 from gpuenv._sources.selection import ADDED, Destination, Selection, Source
 from gpuenv.errors import GpuenvError
 from gpuenv.report import Finding

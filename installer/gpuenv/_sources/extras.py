@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from gpuenv._locks.cuda_wheels import cuda_major
 from gpuenv._locks.pins import Pin
 from gpuenv._machine.choice import TargetChoice, choose_target, objection, parse_target
 from gpuenv._machine.model import Machine
@@ -17,6 +16,7 @@ from gpuenv._machine.vendors import (
     vendor_of_arch,
     vendor_of_distribution,
 )
+from gpuenv._resolve.cuda_wheels import cuda_major
 from gpuenv._sources.spec import InstallSpec
 from gpuenv.errors import GpuenvError, InputError
 from gpuenv.report import Finding

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._index.uv import Uv
-from gpuenv._locks.compile import NoSolution
-from gpuenv._locks.inputs import read_inputs
-from gpuenv._locks.kept import has_same_conditions, lock_to_keep, open_kept
-from gpuenv._locks.neighbours import CudaConflict
 from gpuenv._locks.pins import Lock
-from gpuenv._locks.resolve import Resolver
 from gpuenv._locks.shipped import parse_release, recipe_for
 from gpuenv._machine.choice import TargetChoice, choose_target, objection
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target, target_of_distribution, targets_of
+from gpuenv._resolve.compile import NoSolution
+from gpuenv._resolve.inputs import read_inputs
+from gpuenv._resolve.kept import has_same_conditions, lock_to_keep, open_kept
+from gpuenv._resolve.neighbours import CudaConflict
+from gpuenv._resolve.resolver import Resolver
 from gpuenv._sources.selection import Destination, Selection, Source
 from gpuenv._sources.spec import InstallSpec
 from gpuenv.errors import InputError

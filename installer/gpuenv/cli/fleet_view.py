@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuenv._artifacts import hostlist
-from gpuenv._artifacts.fleet import Fleet, Group, describe_gpus
+from gpuenv._fleet import hostlist
+from gpuenv._fleet.groups import Fleet, Group, describe_gpus
 from gpuenv._support.text import counted
 from gpuenv.cli.terminal import Line, styled
 from gpuenv.cli.views import finding_lines

@@ -14,10 +14,10 @@ from gpuenv.cli.terminal import Line, headline_lines, styled
 from gpuenv.report import CHECK_IDS, Finding, Report
 
 if TYPE_CHECKING:
-    from gpuenv._artifacts.bundle import BundleReport
-    from gpuenv._artifacts.lock_set import LockReport
-    from gpuenv._artifacts.wheel_set import WheelReport
+    from gpuenv._bundle.make import BundleReport
+    from gpuenv._lock_sets.create import LockReport
     from gpuenv._machine.model import Machine, VendorInstall
+    from gpuenv._wheel.make import WheelReport
     from gpuenv.detect import Detection
 
 _MOST_CHANGES_SHOWN = 20

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from gpuenv._artifacts import hostlist
-from gpuenv._artifacts.fleet import Fleet, merge
+from gpuenv._fleet import hostlist
+from gpuenv._fleet.groups import Fleet, merge
 from gpuenv._support.locations import StrPath, as_paths
 from gpuenv.errors import bad_input
 

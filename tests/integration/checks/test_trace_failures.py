@@ -16,11 +16,11 @@ from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.examine import examine
 from gpuenv._diagnosis.reach import collector_findings
 from gpuenv._diagnosis.tracing import explain_trace
+from gpuenv._environment.environment import describe_venv
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.model import Machine, VendorInstall
 from gpuenv._probes.results import SearchPathResult, TraceResult
 from gpuenv._sources.project_settings import catalog_for
-from gpuenv._venv.environment import describe_venv
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.observer import SILENT
 from gpuenv.report import Check
 from support.checks import made_up_context

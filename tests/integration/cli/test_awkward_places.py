@@ -7,9 +7,9 @@ import pytest
 from gpuenv._catalog.catalog import load_catalog
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.tracing import require_command
+from gpuenv._environment.environment import describe_venv
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.detect import detect_machine
-from gpuenv._venv.environment import describe_venv
-from gpuenv._venv.snapshot import Snapshot
 from support.cases import SIX, install, lock_file
 from support.commands import GPUENV, follow, gpuenv_json, run
 from support.stack import cupy_wheel, stack_fixture  # noqa: F401

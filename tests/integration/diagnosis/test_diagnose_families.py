@@ -13,10 +13,10 @@ from gpuenv._diagnosis.causes import FAMILIES, FILE_FAMILIES, Case
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.explain import explain
 from gpuenv._diagnosis.surroundings import read_surroundings
+from gpuenv._environment.environment import describe_venv
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.model import Gpu, Machine, NvidiaDriver
 from gpuenv._probes.results import DevicesResult, LibcudaResult
-from gpuenv._venv.environment import describe_venv
-from gpuenv._venv.snapshot import Snapshot
 from gpuenv.report import Check
 from support.commands import GPUENV, UV, gpuenv_json, run
 from support.foreign import AS_OF, CUPY12, TOOLKIT12, first_error, foreign_fixture, words  # noqa: F401

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._venv.environment import describe_venv
-from gpuenv._venv.snapshot import Snapshot
+from gpuenv._environment.environment import describe_venv
+from gpuenv._environment.snapshot import Snapshot
 from gpuenv.check import check
 from gpuenv.observer import Observer
 from support.commands import GPUENV, UV, environ_with, gpuenv_json, run

@@ -15,6 +15,9 @@ from gpuenv._catalog.defects import load_advisory, load_patch
 from gpuenv._catalog.lockfiles import load_allowlist, load_recipes, load_superseded
 from gpuenv._diagnosis.log_reader import read_log
 from gpuenv._diagnosis.logs import explain_log
+from gpuenv._environment.environment import describe_venv
+from gpuenv._environment.receipt import read_receipt
+from gpuenv._environment.record import parse_record
 from gpuenv._index.pages import parse_page
 from gpuenv._locks.formats import load_lock
 from gpuenv._locks.platform import Platform
@@ -24,9 +27,6 @@ from gpuenv._probes.results import SearchPathResult
 from gpuenv._probes.runner import MAX_PROBE_BYTES, run_probe
 from gpuenv._sources.manifest import parse_manifest
 from gpuenv._support.fields import MAX_DEPTH, load_json, load_toml
-from gpuenv._venv.environment import describe_venv
-from gpuenv._venv.receipt import read_receipt
-from gpuenv._venv.record import parse_record
 from gpuenv.errors import GpuenvError, InputError
 from gpuenv.fleet.merge import merge_reports
 from support.bundles import MANIFEST, Bundles

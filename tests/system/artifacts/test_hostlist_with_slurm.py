@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuenv._artifacts import hostlist
+from gpuenv._fleet import hostlist
 from support.commands import run
 from support.wheels import write
 

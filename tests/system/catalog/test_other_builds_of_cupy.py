@@ -5,10 +5,10 @@ import json
 import pytest
 from packaging.version import Version
 
-from gpuenv._venv.builds import build_of
-from gpuenv._venv.distributions import Distribution, find_distributions
-from gpuenv._venv.environment import describe_venv
-from gpuenv._venv.record import Row
+from gpuenv._environment.builds import build_of
+from gpuenv._environment.distributions import Distribution, find_distributions
+from gpuenv._environment.environment import describe_venv
+from gpuenv._environment.record import Row
 from support.commands import CHECKOUT, UV, gpuenv_json, require_wheel, rewrite, run, site_of
 from support.foreign import foreign_fixture  # noqa: F401
 from support.published import NoRanges, linux_wheels, read_members

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuenv._artifacts import hostlist
+from gpuenv._fleet import hostlist
 from gpuenv.errors import InputError
 from gpuenv.fleet.merge import merge_reports
 from gpuenv.report import Check

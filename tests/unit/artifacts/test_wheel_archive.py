@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuenv._artifacts import wheel_archive
-from gpuenv._artifacts.wheel_archive import WheelArchive
+from gpuenv._wheel import archive as wheel_archive
+from gpuenv._wheel.archive import WheelArchive
 from gpuenv.errors import InputError
 
 

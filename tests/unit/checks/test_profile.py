@@ -7,8 +7,8 @@ import sys
 import pytest
 from hypothesis import given, strategies
 
-from gpuenv._artifacts.timeline import chrome_trace
 from gpuenv._checks.events import Capture, profile_of
+from gpuenv._export.timeline import chrome_trace
 from gpuenv._probes.results import Event
 from gpuenv._support import process
 from gpuenv.cli.profile_view import profile_lines

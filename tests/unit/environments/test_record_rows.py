@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuenv._venv.record import parse_record, update_record
+from gpuenv._environment.record import parse_record, update_record
 from support.wheels import sha256
 
 hashes = st.binary(max_size=4).map(sha256)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuenv._locks.inputs import MAX_FILES, read_inputs
+from gpuenv._resolve.inputs import MAX_FILES, read_inputs
 from gpuenv._support.secrets import without_secrets
 from gpuenv.errors import InputError
 from support.wheels import write

@@ -1,1 +1,0 @@
-"""Files that leave the machine: bundles, the SBOM, timelines, new patches, and the reports of many nodes."""

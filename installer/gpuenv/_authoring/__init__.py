@@ -1,0 +1,1 @@
+"""Makes a new patch from edits to a copy of a package."""

@@ -1,0 +1,267 @@
+"""Carries a Plan out: stage and verify the new packages, clear the old ones away, move the new ones in, patch."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpuenv._change.clearing import Clearing, files_of
+from gpuenv._change.delivery import Installer
+from gpuenv._change.plan import Plan
+from gpuenv._change.staging import staged
+from gpuenv._environment import state
+from gpuenv._environment.distributions import Distribution
+from gpuenv._environment.environment import Environment, sites_in
+from gpuenv._environment.patches import set_patches, statuses
+from gpuenv._environment.receipt import RECEIPT
+from gpuenv._environment.snapshot import Snapshot
+from gpuenv._environment.venv_files import VIRTUALENV_FILES, options_to_keep, own_files
+from gpuenv._locks.pins import Pin
+from gpuenv._support.files import STATE_FOLDER, names_in, replace_files, walk
+from gpuenv._support.hashing import hash_file
+from gpuenv._support.set_aside import forecast_notice, notice
+from gpuenv._support.text import counted
+from gpuenv.errors import GpuenvError, RefusedError
+from gpuenv.report import Finding, HashRepair
+
+
+@dataclass(frozen=True, kw_only=True)
+class Applied:
+    """An environment after a plan, and what happened on the way."""
+
+    snapshot: Snapshot
+    repairs: tuple[HashRepair, ...] = ()  # of the packages that were installed
+    findings: tuple[Finding, ...] = ()
+
+
+def apply_plan(
+    plan: Plan, before: Snapshot, installer: Installer, *, create_at: Path | None = None
+) -> Applied:
+    """With `create_at`, the environment is made there first, on the Python of the scratch environment `before`.
+
+    The caller holds the environment's lock, and calls `state.mark_finished` once the receipt is written.
+    """
+    change = _Change(plan, before, installer, create_at)
+    if create_at:
+        change.make_environment()
+    change.replace_packages()
+    change.repair_single_files()
+    repairs = tuple(change.repairs.values())
+    return Applied(snapshot=_patched(change.snapshot), repairs=repairs, findings=tuple(change.findings))
+
+
+def forecast_set_aside(
+    plan: Plan, before: Snapshot, installer: Installer, *, create_at: Path | None = None
+) -> Iterator[Finding]:
+    """For a dry run: names what `apply_plan` would set aside. It asks uv's cache, and not the network."""
+    if create_at and state.is_vacant(create_at):
+        return
+    change = _Change(plan, before, installer, create_at)
+    environment = before.environment
+    outgoing = [*plan.set_aside, *_outgoing(change.old, plan.install, plan.remove)]
+    if create_at:
+        environment, outgoing = (
+            before.environment.twin_at(create_at),
+            outgoing + change.files_of_old_environment(),
+        )
+    stage, wheels = installer.uv.scratch / "forecast", [pin for pin in plan.install if not pin.is_built]
+    offline = replace(installer, uv=replace(installer.uv, offline=True), prefix=stage)
+    is_complete = offline.install(before.environment, wheels) is None and len(wheels) == len(plan.install)
+    certain = change.clearing.at_risk(outgoing, _destinations(stage, environment))
+    if certain:
+        yield forecast_notice(certain, change.root)
+    if not is_complete and (possible := _unowned_files(change.old) - set(certain)):
+        summary = "any of these files that a new package would overwrite is set aside first; only a download can tell which"
+        yield replace(notice(summary, possible, change.root), severity="info")
+
+
+def forecast_edits(plan: Plan, before: Snapshot) -> Iterator[Finding]:
+    """For a plan whose wheels are not chosen yet: the user's files in the packages that it takes out."""
+    if edited := Clearing(before).unknown(_outgoing(before, plan.install, plan.remove)):
+        yield forecast_notice(edited, before.environment.root)
+
+
+class _Change:
+    """The steps of one plan. `snapshot` always describes the environment as the last step left it."""
+
+    def __init__(self, plan: Plan, before: Snapshot, installer: Installer, create_at: Path | None) -> None:
+        self.plan, self.snapshot, self.installer, self.uv = plan, before, installer, installer.uv
+        self.root, self.old = create_at or before.environment.root, before
+        self.sites = before.environment.twin_at(create_at).sites if create_at else ()
+        if create_at:
+            there = replace(before.environment.twin_at(create_at), sites=tuple(sites_in(create_at)))
+            self.old = Snapshot(there, before.catalog, before.hasher)
+        self.clearing = Clearing(self.old, self.sites)
+        self.repairs: dict[str, HashRepair] = {}
+        self.findings: list[Finding] = []
+        self.placed: set[str] = set()
+
+    def make_environment(self) -> None:
+        outgoing = []
+        if not state.is_vacant(self.root):
+            outgoing = self.files_of_old_environment()
+            # A wheel that is refused must leave the old environment as it is.
+            wheels = [pin for pin in self.plan.install if pin.kind != "directory"]
+            with staged(self.installer, self.snapshot, wheels, self.uv.scratch / "trial"):
+                pass
+        self.clearing.at_risk(outgoing, {})
+        state.mark_unfinished(self.root, self.old.inventory.strays.values())
+        self.clearing.remove(outgoing)
+        for site in self._sites_of_other_pythons():
+            _remove_empty_folders(site.parent)
+        self._create_venv()
+
+    def files_of_old_environment(self) -> list[str]:
+        """Its own files, such as `bin/activate`, and everything that it holds for other Python versions."""
+        receipt, others = self.old.receipt, self._sites_of_other_pythons()
+        own = own_files(
+            self.root, self.snapshot.environment, receipt.root if receipt else self.old.environment.real_root
+        )
+        self.clearing.learn(own)
+        files = files_of(
+            distribution for distribution in self.old.distributions if distribution.site in others
+        )
+        for site in others:
+            files += [location for location, _ in walk(site.parent)]
+        for site in self.old.environment.sites:
+            files += [f"{site}/{name}" for name in VIRTUALENV_FILES]
+        return list(
+            dict.fromkeys(
+                [*files, *own, *map(str, Path(self.old.environment.real_root).glob("bin/python3.[0-9][0-9]"))]
+            )
+        )
+
+    def repair_single_files(self) -> None:
+        # A package that was just installed can have put a file of its own where a stray was.
+        self.clearing.remove((at for at in self.plan.set_aside if at not in self.placed), keep_all=True)
+        if self.old.receipt_error:
+            self.clearing.remove([f"{self.old.environment.real_root}/{STATE_FOLDER}/{RECEIPT}"])
+        for location in filter(Path.is_file, map(Path, self.plan.make_executable)):
+            # As a new file, since the old one can be a link into uv's cache.
+            replace_files({location: location.read_bytes()})
+            mode = location.stat().st_mode
+            location.chmod(mode | (mode & 0o444) >> 2)
+        if self.plan.set_aside or self.plan.make_executable:
+            self.snapshot = self.snapshot.again()
+
+    def replace_packages(self) -> None:
+        plan = self.plan
+        if plan.install:
+            self.uv.observer.step(f"installing {counted(len(plan.install), 'package')}")
+        # A project's folders are built last, since they can need the other packages for that.
+        folders = [pin for pin in plan.install if pin.kind == "directory"]
+        others = [pin for pin in plan.install if pin.kind != "directory"]
+        if others or plan.remove or self.old.unfinished:
+            try:
+                self._swap(others, plan.remove, clear_debris=self.old.unfinished)
+            except GpuenvError as error:
+                wheels = [pin for pin in others if not pin.is_built]
+                if not (wheels and _lacks_a_build_tool(error)):
+                    raise
+                # A build without isolation sees only the packages that have been moved in.
+                self._swap(wheels, plan.remove, clear_debris=self.old.unfinished)
+                folders = [*(pin for pin in others if pin.is_built), *folders]
+        if folders:
+            self._swap(folders, ())
+
+    def _swap(
+        self, pins: Sequence[Pin], removed: Sequence[Distribution], *, clear_debris: bool = False
+    ) -> None:
+        environment = self.snapshot.environment
+        # Beside site-packages, so that moving a file in is a rename. A killed run leaves it to the next one.
+        stage = environment.site.parent / ".gpuenv-staging"
+        with staged(self.installer, self.snapshot, pins, stage, self.plan.refetch) as (_, delivery):
+            self.repairs |= delivery.repairs
+            self.findings += delivery.findings
+            outgoing = _outgoing(self.snapshot, pins, removed)
+            incoming = _destinations(stage, environment)
+            self.clearing.at_risk(outgoing, incoming)
+            state.mark_unfinished(self.root, self.snapshot.inventory.strays.values())
+            if clear_debris:
+                self._clear_debris(incoming)
+            self.clearing.remove(outgoing)
+            for distribution in self.snapshot.distributions:
+                if not os.path.exists(distribution.info / "RECORD"):
+                    _remove_empty_folders(distribution.info)
+            for name in names_in(str(stage)):
+                if name not in ("lib", "lib64", ".lock"):
+                    self.clearing.place(f"{stage}/{name}", f"{environment.real_root}/{name}")
+            for site in sites_in(stage):
+                self.clearing.place(str(site), str(environment.site))
+            self.placed.update(incoming)
+        self.snapshot = self.snapshot.again()
+
+    def _create_venv(self) -> None:
+        model, receipt = self.snapshot.environment, self.old.receipt
+        self.uv.create_venv(
+            self.root, str(model.base_python), *options_to_keep(receipt.venv_settings if receipt else {})
+        )
+        self.snapshot = Snapshot(model.twin_at(self.root), self.old.catalog, self.old.hasher)
+
+    def _sites_of_other_pythons(self) -> list[Path]:
+        return [site for site in self.old.environment.sites if site not in self.sites]
+
+    def _clear_debris(self, incoming: Mapping[str, str]) -> None:
+        inventory, known = self.snapshot.inventory, state.strays_before_interruption(self.root)
+        debris = [location for location, path in inventory.strays.items() if path not in known]
+        self.clearing.learn(
+            {location: hash_file(incoming[location]) for location in debris if location in incoming}
+        )
+        self.clearing.remove(debris)
+        self.findings.append(Finding("install-resumed", "info", "an earlier install had not finished"))
+
+
+def _lacks_a_build_tool(error: GpuenvError) -> bool:
+    output = "".join(line for finding in error.findings for line in finding.evidence)
+    return not isinstance(error, RefusedError) and "ModuleNotFoundError" in output
+
+
+def _outgoing(snapshot: Snapshot, pins: Iterable[Pin], removed: Iterable[Distribution]) -> list[str]:
+    names, installed = {pin.name for pin in pins} | {old.name for old in removed}, snapshot.distributions
+    return files_of(
+        [d for d in installed if d.name in names], staying=[d for d in installed if d.name not in names]
+    )
+
+
+def _destinations(stage: Path, environment: Environment) -> dict[str, str]:
+    """Each staged file, by the place that it is to take."""
+    destinations = {}
+    for file, path in walk(stage):
+        if in_site := re.fullmatch(r"lib/python3[^/]*/site-packages/(.+)", path, re.DOTALL):
+            destinations[f"{environment.site}/{in_site[1]}"] = file
+        elif path not in ("lib64", ".lock"):
+            destinations[f"{environment.real_root}/{path}"] = file
+    return destinations
+
+
+def _unowned_files(snapshot: Snapshot) -> set[str]:
+    """In the folders that wheels put files into."""
+    root, files = Path(snapshot.environment.real_root), set(snapshot.inventory.strays)
+    for folder in ("bin", "etc", "include", "share"):
+        files |= {
+            at for at, path in walk(root / folder) if not re.match(r"(de)?activate|python|pydoc\.bat", path)
+        }
+    return files - {location for d in snapshot.distributions for location in d.locations.values()}
+
+
+def _remove_empty_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _patched(snapshot: Snapshot) -> Snapshot:
+    catalog = snapshot.catalog
+    if unwanted := list(filter(snapshot.holds_patch, catalog.skipped)):
+        set_patches(snapshot.surveys, unwanted, apply=False)
+        snapshot = snapshot.again()
+    needed = any(
+        status.state == "needed" and status.id not in catalog.skipped for status in statuses(snapshot.surveys)
+    )
+    # Damage and strays can be what a killed `patch apply` left.
+    if not (needed or snapshot.inventory.damage or snapshot.inventory.strays):
+        return snapshot
+    set_patches(snapshot.surveys, {patch.id for patch in catalog.patches} - catalog.skipped, apply=True)
+    return snapshot.again()

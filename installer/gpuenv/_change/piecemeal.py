@@ -1,0 +1,149 @@
+"""Replaces single packages of an environment that has no lock to go back to."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from gpuenv._change.apply import apply_plan
+from gpuenv._change.delivery import Installer
+from gpuenv._change.plan import Plan
+from gpuenv._environment import state
+from gpuenv._environment.distributions import Distribution
+from gpuenv._environment.environment import Environment
+from gpuenv._environment.receipt import KEPT_LOCK, read_kept_lock
+from gpuenv._environment.snapshot import Snapshot
+from gpuenv._index.uv import Uv
+from gpuenv._locks.formats import parse_lock
+from gpuenv._locks.pins import Lock, Pin
+from gpuenv._locks.requirements import format_requirements, parse_requirements
+from gpuenv._locks.shipped import shipped_lock
+from gpuenv._support.fields import load_json
+from gpuenv._support.files import replace_files
+from gpuenv.errors import InputError, failure
+from gpuenv.report import Finding
+
+_SCHEMA = 1
+# A kill can take a package's metadata along, and with it the only record that it belongs here.
+_INTENT = "repair.json"
+_NAME = "the repair"
+
+
+def interrupted_plan(snapshot: Snapshot) -> Plan | None:
+    """The plan of a repair that did not finish."""
+    file = snapshot.environment.state / _INTENT
+    if not (snapshot.unfinished and file.exists()):
+        return None
+    intent = load_json(file)
+    intent.require_schema(_SCHEMA)
+    requirements, names = intent.get("install", str), intent.each("remove", str)
+    return Plan(
+        install=parse_requirements(requirements, _NAME).pins if requirements else (),
+        remove=tuple(d for d in snapshot.distributions if d.name in names),
+    )
+
+
+def apply_piecemeal(plan: Plan, require: Sequence[str], snapshot: Snapshot, uv: Uv) -> tuple[Finding, ...]:
+    """Finds hashes for the plan's pins, and releases that meet `require`. The caller holds the environment's lock."""
+    environment = snapshot.environment
+    known = _known_pins(snapshot) if plan.install or require else {}
+    pins = {pin.name: pin if pin.hashes else _same_release(known, pin) for pin in plan.install}
+    if unlocked := [f"{pin.name}=={pin.version}" for pin in pins.values() if not pin.hashes]:
+        pins |= _resolve(uv, environment, unlocked, "--no-deps")
+    if require:
+        pins |= _additions(uv, snapshot, require, known)
+    intent = {
+        "schema": _SCHEMA,
+        "install": format_requirements(pins.values()),
+        "remove": [d.name for d in plan.remove],
+    }
+    replace_files({environment.state / _INTENT: json.dumps(intent).encode()})
+    try:
+        installer = Installer(uv, Lock(name=_NAME, text="", pins=()))
+        applied = apply_plan(
+            replace(plan, install=tuple(pins.values())), _without_foreign_patches(snapshot), installer
+        )
+        state.mark_finished(environment.root)
+    finally:
+        if not state.is_unfinished(environment.root):
+            (environment.state / _INTENT).unlink()
+    return applied.findings
+
+
+def why_not_ours(environment: Environment, distribution: Distribution) -> str | None:
+    """Why gpuenv may not change this package, if it may not."""
+    if distribution.installer == "conda":
+        return f"{distribution} is conda's own package"
+    if not (environment.is_venv or environment.is_conda):
+        return f"{distribution} belongs to a system Python"
+    if distribution.site not in environment.own_sites:
+        return f"{distribution} lies outside the environment, in {distribution.site}"
+    return None
+
+
+def _without_foreign_patches(snapshot: Snapshot) -> Snapshot:
+    surveys = [s for s in snapshot.surveys if why_not_ours(snapshot.environment, s.distribution)]
+    foreign = {patch.id for survey in surveys for patch in survey.patches}
+    patches = tuple(patch for patch in snapshot.catalog.patches if patch.id not in foreign)
+    catalog = replace(snapshot.catalog, patches=patches, skipped=frozenset(snapshot.skipped_patches))
+    return Snapshot(snapshot.environment, catalog, snapshot.hasher)
+
+
+def _known_pins(snapshot: Snapshot) -> dict[str, Pin]:
+    """Hashes that do not depend on what an index says today: the catalog's, and those of a lock kept here."""
+    environment, locks = snapshot.environment, []
+    for recipe in snapshot.catalog.recipes.values():
+        for cupy in snapshot.inventory.named(recipe.target.distribution):
+            locks += [
+                shipped_lock(snapshot.catalog, recipe, release, math=True)
+                for release in (recipe.cupy, cupy.release)
+                if release
+            ]
+    pins: dict[str, Pin] = {}
+    for lock in filter(None, locks):
+        pins |= lock.select(environment.markers)
+    with suppress(InputError):
+        kept = parse_lock(read_kept_lock(environment.root) or "", environment.state / KEPT_LOCK)
+        installed = {(d.name, d.release) for d in snapshot.distributions}
+        for pin in kept.pins:
+            if pin.hashes and (pin.name, pin.version) in installed:
+                pins[pin.name] = Pin(name=pin.name, version=pin.version, hashes=pin.hashes)
+    return pins
+
+
+def _same_release(known: Mapping[str, Pin], pin: Pin) -> Pin:
+    return known[pin.name] if pin.name in known and known[pin.name].version == pin.version else pin
+
+
+def _additions(
+    uv: Uv, snapshot: Snapshot, require: Sequence[str], known: Mapping[str, Pin]
+) -> dict[str, Pin]:
+    """What meets the requirements without breaking another package's, and moves as little as it can."""
+    environment, installed = snapshot.environment, {d.name: d for d in snapshot.distributions}
+    constraints, preferences = uv.scratch / "constraints.txt", uv.scratch / "preferences.txt"
+    constraints.write_text("".join(f"{need.requirement}\n" for need in snapshot.needs if need.versions))
+    preferred = {name: pin.version for name, pin in known.items()} | {
+        name: d.release for name, d in installed.items()
+    }
+    preferences.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items() if version))
+    resolved = _resolve(
+        uv, environment, require, f"--constraints={constraints}", f"--output-file={preferences}"
+    )
+    additions = {}
+    for name, pin in resolved.items():
+        old = installed.get(name)
+        if old and old.release == pin.version:
+            continue
+        if old and (reason := why_not_ours(environment, old)):
+            raise failure(
+                "fix-failed", f"installing {', '.join(require)} would replace another package: {reason}"
+            )
+        additions[name] = _same_release(known, pin)
+    return additions
+
+
+def _resolve(uv: Uv, environment: Environment, requirements: Sequence[str], *options: str) -> dict[str, Pin]:
+    uv.observer.step(f"resolving {', '.join(requirements)}")
+    purpose = f"find {', '.join(requirements)} in versions that the installed packages accept"
+    text = uv.resolve(purpose, requirements, f"--python={environment.python}", *options)
+    return parse_requirements(text, _NAME).select(environment.markers)

@@ -1,0 +1,1 @@
+"""Reads a Python environment. A Snapshot says what is there."""

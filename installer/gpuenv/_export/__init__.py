@@ -1,0 +1,1 @@
+"""What a run can write for other programs: the SBOM and the timeline."""

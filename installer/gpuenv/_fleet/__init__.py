@@ -1,0 +1,1 @@
+"""Reads the reports of many nodes, and groups the nodes that agree."""

@@ -1,0 +1,52 @@
+"""Turns --extra, --all-extras and --group into uv's options for the `pyproject.toml` files among the inputs."""
+
+from collections.abc import Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from gpuenv._machine.vendors import Target, vendor_of_distribution
+from gpuenv._resolve.inputs import Inputs, named
+from gpuenv._support.fields import Table
+from gpuenv.errors import bad_input
+
+
+def selection_options(
+    inputs: Inputs, target: Target, extras: Sequence[str], groups: Sequence[str], *, all_extras: bool
+) -> list[str]:
+    if (extras or all_extras) and all(file.kind in ("requirements", "script") for file in inputs.files):
+        raise bad_input("extras belong to a pyproject.toml, and none of the files is one")
+    chosen = list(extras)
+    for project in inputs.projects if all_extras else ():
+        chosen += [extra for extra in _extras(project) if _suits(project, extra, target)]
+    options = [f"--extra={extra}" for extra in dict.fromkeys(chosen)]
+    for group in groups:
+        owners = [project for project in inputs.projects if group in _groups(project)]
+        if not owners:
+            raise bad_input(f"no pyproject.toml among the files has the dependency group {group}")
+        options += [f"--group={project.file}:{group}" for project in owners]
+    return options
+
+
+def _groups(project: Table) -> list[str]:
+    return [canonicalize_name(group) for group in project.nested("dependency-groups").data]
+
+
+def _extras(project: Table) -> dict[str, tuple[str, ...]]:
+    table = project.nested("project", "optional-dependencies")
+    return {canonicalize_name(extra): table.each(extra, str) for extra in table.data}
+
+
+def _suits(project: Table, extra: str, target: Target) -> bool:
+    """An extra that names another target's CuPy is that target's."""
+    names = _required_names(project, extra, set())
+    return all(vendor_of_distribution(name) is None or name == target.distribution for name in names)
+
+
+def _required_names(project: Table, extra: str, seen: set[str]) -> Iterator[str]:
+    own_name = canonicalize_name(project.nested("project").optional("name", str) or "")
+    seen.add(extra)
+    for requirement in named(_extras(project).get(extra, ())):
+        yield requirement.name
+        if requirement.name == own_name:
+            for included in set(map(canonicalize_name, requirement.extras)) - seen:
+                yield from _required_names(project, included, seen)

@@ -1,0 +1,360 @@
+"""Resolves a user's requirements together with a target's CuPy and the vendor's wheels that go with it.
+
+The user's packages are resolved first. CuPy's release and NVIDIA's wheels are then fitted around them, so
+that neither pushes a package such as torch back to an old release.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuenv._catalog.catalog import Catalog
+from gpuenv._catalog.lockfiles import Recipe
+from gpuenv._catalog.own_wheels import original_release
+from gpuenv._index.uv import Uv
+from gpuenv._locks.pins import Lock, Pin
+from gpuenv._locks.platform import Platform
+from gpuenv._locks.requirements import linked_wheels, with_hashes
+from gpuenv._locks.verdicts import unverifiable_findings
+from gpuenv._machine.vendors import NVIDIA, Target
+from gpuenv._resolve import neighbours
+from gpuenv._resolve.aliases import Alias, cupy_aliases, cupy_names, means_cupy
+from gpuenv._resolve.compile import Compiler, NoSolution, Resolved, held
+from gpuenv._resolve.cuda_wheels import is_of_toolkit, of_any_minor
+from gpuenv._resolve.gpu_extras import selection_options
+from gpuenv._resolve.inputs import Inputs, named
+from gpuenv._resolve.toolkit_fit import ToolkitFit
+from gpuenv._resolve.trusted_hashes import HashJudge
+from gpuenv._support.hashing import hash_file
+from gpuenv.errors import GpuenvError, bad_input
+from gpuenv.report import Finding
+
+if TYPE_CHECKING:
+    from gpuenv._locks.listing import Listings
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The packages for one target, with exactly one CuPy."""
+
+    packages: tuple[Resolved, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def pins(self) -> tuple[Pin, ...]:
+        return tuple(each.pin for each in self.packages)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolver:
+    """One request, for one target."""
+
+    uv: Uv
+    catalog: Catalog
+    recipe: Recipe
+    inputs: Inputs
+    platforms: Sequence[Platform]  # all that the result is for
+    python_options: tuple[str, ...]
+    extras: Sequence[str] = ()
+    all_extras: bool = False
+    groups: Sequence[str] = ()
+    cupy: Version | None = None
+    math_libs: bool = False
+    earlier: Sequence[Pin] = ()  # these versions stay if they can
+    upgrade: bool = False
+    upgrade_packages: Sequence[str] = ()
+    other_targets: Sequence[Target] = ()  # that the caller will turn to if the packages need one
+
+    def resolve(self, limits: Sequence[str] = ()) -> Resolution:
+        """`limits` are further constraints."""
+        real = self.recipe.target.distribution
+        wanted = [f"{real}=={self.cupy}" if self.cupy else real]
+        limits = [*limits, *(str(each) for each in self._upgraded if each.specifier)]
+        compiler = self._compiler_with(self._aliases())
+        found = self._first(compiler, wanted, limits)
+        found = self._with_best_release(compiler, found, wanted, limits)
+        return self._finished(compiler, self._with_toolkit(compiler, found, wanted, limits))
+
+    def add_to(self, locked: Sequence[Pin], *, with_toolkit: bool) -> Resolution:
+        """Only what a lock lacks for the inputs. Every locked package stays as it is."""
+        cupy = next((pin for pin in locked if means_cupy(pin.name)), None)
+        # uv could not fetch these by name, and only their versions matter.
+        own = [pin for pin in locked if pin.kind != "registry" or (pin.version and pin.version.local)]
+        aliases = [Alias(pin.name, pin.version or Version("0")) for pin in own if pin is not cupy]
+        if cupy:
+            aliases += cupy_aliases(None, [cupy.version or self.recipe.cupy], self._any_math_libraries)
+        else:
+            aliases += self._aliases()
+        compiler = self._compiler_with(aliases)
+        limits = [f"{pin.name}=={pin.version}" for pin in locked if pin.version and pin is not cupy]
+        found = self._first(compiler, [], limits)
+        if cupy is None and _cupys(found):
+            found, with_toolkit = self._with_best_release(compiler, found, [], limits), True
+        if with_toolkit or (cupy and neighbours.bringers(compiler.in_use(found))):
+            found = self._with_toolkit(compiler, found, [], limits)
+        resolution, names = self._finished(compiler, found, cupy), {pin.name for pin in locked}
+        for each in resolution.packages:
+            if each.pin.kind != "registry" and each.pin.name in names:
+                raise bad_input(f"your lock has {each.pin.name} already, and --with cannot replace it")
+        added = tuple(each for each in resolution.packages if each.pin.name not in names)
+        return replace(resolution, packages=added)
+
+    def is_met(
+        self, python: Path | None, installed: Mapping[str, Version | None], locked: Collection[str] = ()
+    ) -> bool:
+        """Whether uv, with no index and no cache, finds that `earlier` is installed and is exactly what is needed.
+
+        With `locked`, the names in a user's own lock, `earlier` are the additions to it.
+        """
+        pins, real = {pin.name: pin for pin in self.earlier}, self.recipe.target.distribution
+        is_installed = all(
+            name in installed and pin.version in (None, installed[name]) for name, pin in pins.items()
+        )
+        if self.upgrade or self.upgrade_packages or not (python and installed and is_installed):
+            return False
+        if locked:
+            wanted = [name for name in pins if is_of_toolkit(name) or name == real]
+        else:
+            toolkit = [*self.recipe.requires, *(self.recipe.math if self.math_libs else ())]
+            wanted = [real, *map(str, of_any_minor(toolkit, self.recipe.target.major))]
+        releases = filter(
+            None, (original_release(version) for name, version in installed.items() if means_cupy(name))
+        )
+        aliases = cupy_aliases(real if real in installed else None, releases, self._any_math_libraries)
+        compiler = self._compiler_with(aliases)
+        # An installed copy also meets a plain name, and says what it needed when it was built. So look twice.
+        direct = frozenset(name for name, pin in pins.items() if pin.kind != "registry")
+        for renewed in dict.fromkeys((frozenset[str](), direct)):
+            forecast = compiler.forecast(python, wanted, *(f"--reinstall-package={name}" for name in renewed))
+            if forecast is None or forecast.direct != renewed:
+                return False
+            if not all(map(means_cupy, forecast.added - renewed)):
+                return False
+            if ((installed.keys() - forecast.removed) | renewed).difference(locked) != pins.keys():
+                return False
+        return True
+
+    def _first(self, compiler: Compiler, wanted: Sequence[str], limits: Sequence[str]) -> list[Resolved]:
+        for requirement in self.inputs.direct:
+            if means_cupy(requirement.name) and requirement.url and not requirement.url.endswith(".whl"):
+                summary = f"{requirement} would build CuPy from source, which gpuenv does not do"
+                raise bad_input(
+                    summary, fix="write `cupy`, or build it yourself and run `gpuenv patch apply`"
+                )
+        refresh = [f"--refresh-package={each.name}" for each in self._upgraded]
+        try:
+            found = compiler.compile(wanted, limits, *(["--refresh"] if self.upgrade else refresh))
+            # uv's cache misses an edit to a file that a build script reads. This option refreshes offline too.
+            folders = [f"--upgrade-package={each.pin.name}" for each in found if each.pin.kind == "directory"]
+            return compiler.compile(wanted, limits, *folders) if folders else found
+        except NoSolution as error:
+            raise self._explained(compiler, error, wanted, limits) from error
+
+    def _explained(
+        self, compiler: Compiler, error: NoSolution, wanted: Sequence[str], limits: Sequence[str]
+    ) -> NoSolution:
+        """uv's reason goes through every alias in turn. It is short when the ranges are on the real wheel."""
+        target = self.recipe.target
+        direct = [each for each in self.inputs.direct if means_cupy(each.name) and not each.marker]
+        if wanted and direct:
+            excludes = self.uv.scratch / "excludes.in"
+            excludes.write_text("\n".join(set(cupy_names()) - {target.distribution}))
+            ranges = [f"{target.distribution}{each.specifier}" for each in direct]
+            try:
+                compiler.compile([*wanted, *ranges], limits, f"--excludes={excludes}")
+            except NoSolution as shorter:
+                error = shorter
+        finding = error.findings[0]
+        if "cupy" in "".join(finding.evidence):
+            releases = sorted({alias.version for alias in compiler.aliases if alias.name == "cupy"})
+            span = " to ".join(map(str, dict.fromkeys((*releases[:1], *releases[-1:]))))
+            note = f"for the target {target.name}, every name of CuPy means {target.distribution}, in its releases {span}"
+            finding = replace(finding, evidence=(*finding.evidence, note))
+        return NoSolution(finding)
+
+    def _with_best_release(
+        self, compiler: Compiler, found: list[Resolved], wanted: Sequence[str], limits: Sequence[str]
+    ) -> list[Resolved]:
+        """The earlier release, else the default, else one without a defect that no patch repairs."""
+        real = self.recipe.target.distribution
+        chosen = {original_release(each.pin.version) for each in found if each.pin.name == real}
+        if self.cupy or chosen <= {self.recipe.cupy, self._preferred_release}:
+            return found
+        askers = {name for each in _cupys(found) for name in each.packages_asking if not means_cupy(name)}
+        limits = [*limits, *held(each.pin for each in found if each.pin.name in askers)]
+        ranges = [f"=={self.recipe.cupy}"]
+        if chosen & self._bad_releases:
+            # Older releases than the catalog's have no advisories only because nobody has looked.
+            oldest = min(self.catalog.releases(real))
+            ranges.append(",".join([f">={oldest}", *(f"!={release}" for release in self._bad_releases)]))
+        for versions in ranges:
+            with suppress(NoSolution):
+                return compiler.compile(wanted, [*limits, f"{real}{versions}"])
+        return found
+
+    def _with_toolkit(
+        self, compiler: Compiler, found: list[Resolved], wanted: Sequence[str], limits: Sequence[str]
+    ) -> list[Resolved]:
+        recipe = self.recipe
+        fit = ToolkitFit(
+            compiler=compiler,
+            target=recipe.target,
+            wanted=wanted,
+            limits=limits,
+            other_targets=self.other_targets,
+        )
+        return fit.add([*recipe.requires, *(recipe.math if self.math_libs else ())], found)
+
+    def _finished(
+        self, compiler: Compiler, found: list[Resolved], locked_cupy: Pin | None = None
+    ) -> Resolution:
+        target = self.recipe.target
+        real = locked_cupy.name if locked_cupy else target.distribution
+        releases = (
+            {locked_cupy.version} if locked_cupy else {e.pin.version for e in found if e.pin.name == real}
+        )
+        releases |= {Version(release.public) for release in releases if release}
+        findings = []
+        for each in _cupys(compiler.in_use(found)):
+            if each.pin.name == real:
+                continue
+            askers = " and ".join(self._describe_askers(each, found))
+            if (
+                each.pin.name not in cupy_names()
+                or each.pin.kind != "registry"
+                or each.pin.version not in releases
+            ):
+                summary = f"{askers} asks for {each.pin}, which would overwrite the files of {real}"
+                raise bad_input(summary, fix="require `cupy` in its place, or pass that wheel's --target")
+            if each.pin.name != "cupy":
+                summary = f"{askers} asks for {each.pin.name}, and gets {real} in its place"
+                fix = "a requirement on `cupy` suits every GPU, and draws no warning"
+                findings.append(Finding("cupy-replaced", "warning", summary, fix=fix))
+        if target.vendor is not NVIDIA and releases:
+            findings += neighbours.unused_on(target, compiler.in_use(found))
+        kept = (each for each in found if each.pin.name == real or not means_cupy(each.pin.name))
+        judge = HashJudge(
+            given=self.inputs.hashed,
+            earlier=self.earlier,
+            allowlist=self.catalog.allowlist,
+            platforms=self.platforms,
+            files_of=lambda pin: _listings(self.uv, self.inputs).files(pin),
+        )
+        if ("--require-hashes", "") in self.inputs.options:
+            _require_given_hashes(compiler.in_use(found), judge)
+        packages = tuple(self._with_trusted_hashes(each, judge) for each in kept)
+        return Resolution(packages, tuple(dict.fromkeys((*findings, *judge.findings))))
+
+    def _describe_askers(self, package: Resolved, found: Sequence[Resolved]) -> Iterator[str]:
+        yield from package.files_asking
+        yield from (str(each.pin) for each in found if each.pin.name in package.packages_asking)
+
+    def _with_trusted_hashes(self, package: Resolved, judge: HashJudge) -> Resolved:
+        pin = replace(package.pin, hashes=self._with_linked_files(package.pin))
+        is_upgraded = self.upgrade or any(each.name == pin.name for each in self._upgraded)
+        pin = replace(pin, hashes=judge.hashes_for(pin, is_upgraded=is_upgraded))
+        if pin.hashes == package.pin.hashes:
+            return package
+        requirement = package.text.partition(" \\\n")[0].rstrip()
+        return replace(package, pin=pin, text=with_hashes(requirement, pin.hashes))
+
+    def _with_linked_files(self, pin: Pin) -> tuple[str, ...]:
+        """Of a release in a local --find-links folder, uv hashes only the wheel for one Python."""
+        files = linked_wheels(pin, self.inputs.options) if pin.kind == "registry" else ()
+        linked = sorted(filter(None, (hash_file(str(file)) for file in files)))
+        return (
+            pin.hashes if set(linked).isdisjoint(pin.hashes) else tuple(dict.fromkeys((*pin.hashes, *linked)))
+        )
+
+    def _compiler_with(self, aliases: Sequence[Alias]) -> Compiler:
+        target = self.recipe.target
+        kept = [pin for pin in self._kept if not means_cupy(pin.name)]
+        real = [pin for pin in self._kept if pin.name == target.distribution]
+        names = set(cupy_names()) - {pin.name for pin in real}
+        release = self._preferred_release
+        selection = selection_options(
+            self.inputs, target, self.extras, self.groups, all_extras=self.all_extras
+        )
+        return Compiler(
+            uv=self.uv,
+            inputs=self.inputs,
+            python_options=self.python_options,
+            options=(*selection, f"--only-binary={','.join(cupy_names())}"),
+            aliases=aliases,
+            platforms=self.platforms,
+            preferred=[*kept, *real, *(Pin(name=name, version=release) for name in sorted(names))],
+        )
+
+    def _aliases(self) -> list[Alias]:
+        real = self.recipe.target.distribution
+        releases = {self.recipe.cupy, self._preferred_release, *self.catalog.releases(real)}
+        listed = _listed_releases(self.uv, real, self.inputs)
+        # A folder of patched wheels serves beside the index.
+        public = {Version(release.public) for release in listed}
+        releases = listed if listed and listed == public else releases | public
+        return cupy_aliases(real, releases, self._any_math_libraries)
+
+    @property
+    def _any_math_libraries(self) -> list[Requirement]:
+        return of_any_minor(self.recipe.math, self.recipe.target.major)
+
+    @cached_property
+    def _upgraded(self) -> list[Requirement]:
+        upgraded = list(named(self.upgrade_packages))
+        for each in upgraded:
+            each.name = self.recipe.target.distribution if means_cupy(each.name) else each.name
+        return upgraded
+
+    @cached_property
+    def _kept(self) -> list[Pin]:
+        freed = {each.name for each in self._upgraded}
+        earlier = () if self.upgrade else self.earlier
+        return [pin for pin in earlier if pin.kind == "registry" and pin.name not in freed]
+
+    @property
+    def _preferred_release(self) -> Version:
+        earlier = (pin.version for pin in self._kept if pin.name == self.recipe.target.distribution)
+        return self.cupy or next(earlier, None) or self.recipe.cupy
+
+    @cached_property
+    def _bad_releases(self) -> set[Version]:
+        """Those with an advisory that the default release is free of."""
+        real = self.recipe.target.distribution
+        avoidable = (each for each in self.catalog.advisories if not each.names(real, self.recipe.cupy))
+        return {release for advisory in avoidable for release in advisory.versions_of(real)}
+
+
+def _listed_releases(uv: Uv, name: str, inputs: Inputs) -> set[Version]:
+    """Those that have a wheel, on the index from which uv would take the package."""
+    try:
+        index = uv.find_index(name, inputs.options)
+        return _listings(uv, inputs).releases(name, index) if index else set()
+    except GpuenvError:
+        return set()  # uv is about to say why the index cannot be read
+
+
+def _listings(uv: Uv, inputs: Inputs) -> "Listings":
+    from gpuenv._locks.listing import Listings  # it is slow to import, and a rerun needs none of it
+
+    return Listings(Lock(name="", text="", pins=(), options=tuple(inputs.options)), uv)
+
+
+def _require_given_hashes(found: Sequence[Resolved], judge: HashJudge) -> None:
+    """As in pip, for the user's packages and all that they need. What gpuenv adds has the index's hashes."""
+    asked = [each for each in found if each.files_asking and not means_cupy(each.pin.name)]
+    for package in asked:
+        needed = (each for each in found if package.pin.name in each.packages_asking)
+        asked += [each for each in needed if each not in asked and not means_cupy(each.pin.name)]
+    unverifiable_findings(
+        (replace(each.pin, hashes=judge.given_for(each.pin)) for each in asked), refuse=True
+    )
+
+
+def _cupys(found: Iterable[Resolved]) -> list[Resolved]:
+    return [each for each in found if means_cupy(each.pin.name)]

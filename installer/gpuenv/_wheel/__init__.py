@@ -1,0 +1,1 @@
+"""Writes wheels that have the patches built in."""
