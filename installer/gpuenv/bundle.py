@@ -12,7 +12,7 @@ from gpuenv._machine.detect import detect_machine
 from gpuenv._machine.machine_file import load_machine
 from gpuenv._sources.open import open_source
 from gpuenv._sources.project_settings import member_folder
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
 from gpuenv._support.set_aside import naming_moves_on_failure

@@ -10,7 +10,7 @@ from gpuenv._lock_sets.create import LockReport, LockSet, TargetLock, earlier_lo
 from gpuenv._machine.choice import parse_target
 from gpuenv._machine.vendors import TARGETS
 from gpuenv._resolve.inputs import read_inputs
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_paths, as_texts
 from gpuenv._support.set_aside import naming_moves_on_failure

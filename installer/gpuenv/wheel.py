@@ -12,7 +12,7 @@ from gpuenv._locks.formats import find_workspace_root
 from gpuenv._locks.platform import served_minors
 from gpuenv._machine.choice import parse_target
 from gpuenv._sources.project_settings import catalog_for
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
 from gpuenv._support.set_aside import naming_moves_on_failure

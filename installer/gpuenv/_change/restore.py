@@ -24,7 +24,7 @@ from gpuenv._resolve.inputs import read_inputs
 from gpuenv._resolve.kept import open_kept
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._sources.selection import ADDED
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.hashing import sha256
 from gpuenv._support.secrets import unmasked
 from gpuenv._support.text import some_of

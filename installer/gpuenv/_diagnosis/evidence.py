@@ -16,7 +16,7 @@ from gpuenv._environment.receipt import Receipt
 from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target, target_of_distribution
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv.report import Finding
 
 

@@ -14,7 +14,7 @@ from gpuenv._locks.formats import load_project_lock
 from gpuenv._locks.pins import Pin
 from gpuenv._machine.model import Machine
 from gpuenv._sources.project import ProjectSource
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
 from gpuenv.observer import SILENT
 

@@ -16,7 +16,7 @@ from gpuenv._environment.receipt import Receipt
 from gpuenv._environment.venv_files import changed_settings, read_config
 from gpuenv._index.uv import Uv
 from gpuenv._locks.platform import Platform, served_minors
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv.errors import GpuenvError, InputError, bad_input, failure
 from gpuenv.report import Finding
 

@@ -14,7 +14,7 @@ from gpuenv import __version__
 from gpuenv._environment.environment import Environment
 from gpuenv._locks.pins import Lock
 from gpuenv._machine.vendors import parse_arch
-from gpuenv._sources.spec import InstallSpec, parse_spec, spec_from_arguments
+from gpuenv._spec import InstallSpec, parse_spec, spec_from_arguments
 from gpuenv._support.fields import Table, load_json
 from gpuenv._support.files import STATE_FOLDER, replace_files
 from gpuenv._support.hashing import parse_sha256, sha256

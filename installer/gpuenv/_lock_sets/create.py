@@ -35,7 +35,7 @@ from gpuenv._resolve.inputs import Inputs
 from gpuenv._resolve.kept import index_lines
 from gpuenv._resolve.resolver import Resolution, Resolver
 from gpuenv._sources.lock_folder import locks_in
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.locations import is_url
 from gpuenv._support.secrets import without_login, without_secrets
 from gpuenv._support.set_aside import moved_notices, replace_keeping

@@ -27,7 +27,7 @@ from gpuenv._sources.manifest import (
     parse_manifest,
 )
 from gpuenv._sources.selection import Destination, Selection, Source
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.fields import load_json
 from gpuenv._support.hashing import Hasher
 from gpuenv._support.text import counted, read_text, some_of

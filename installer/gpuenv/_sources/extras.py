@@ -17,7 +17,7 @@ from gpuenv._machine.vendors import (
     vendor_of_distribution,
 )
 from gpuenv._resolve.cuda_wheels import cuda_major
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv.errors import GpuenvError, InputError
 from gpuenv.report import Finding
 

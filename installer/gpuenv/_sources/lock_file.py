@@ -16,7 +16,7 @@ from gpuenv._machine.model import Machine
 from gpuenv._sources.additions import with_additions, with_compiler
 from gpuenv._sources.extras import ExtraPicker
 from gpuenv._sources.selection import Destination, Selection, Source
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.secrets import masked
 from gpuenv.errors import InputError, bad_input
 from gpuenv.report import Finding

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpuenv._machine.choice import TargetChoice, choose_target, objection
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import TARGETS, Target, targets_of
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv.errors import bad_input
 
 

@@ -13,8 +13,8 @@ from gpuenv._sources.project import ProjectSource
 from gpuenv._sources.project_settings import catalog_for
 from gpuenv._sources.requirements import RequirementsSource
 from gpuenv._sources.selection import Source
-from gpuenv._sources.spec import InstallSpec
 from gpuenv._sources.target import TargetSource
+from gpuenv._spec import InstallSpec
 from gpuenv.errors import bad_input
 from gpuenv.observer import Observer
 

@@ -21,7 +21,7 @@ from gpuenv._machine.model import Machine
 from gpuenv._sources.lock_file import LockSource
 from gpuenv._sources.project_settings import project_venv
 from gpuenv._sources.selection import Destination, Selection
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.files import twin_folder
 from gpuenv._support.locations import absolute, as_url, local_path
 from gpuenv._support.text import is_true, read_bytes, some_of

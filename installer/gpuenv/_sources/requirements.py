@@ -17,7 +17,7 @@ from gpuenv._resolve.kept import has_same_conditions, lock_to_keep, open_kept
 from gpuenv._resolve.neighbours import CudaConflict
 from gpuenv._resolve.resolver import Resolver
 from gpuenv._sources.selection import Destination, Selection, Source
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv.errors import InputError
 from gpuenv.report import Finding
 

@@ -21,7 +21,7 @@ from gpuenv._locks.verdicts import refuse_known_bad, unverifiable_findings
 from gpuenv._machine.choice import TargetChoice
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import is_cupy
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 from gpuenv._support.text import is_true
 from gpuenv.report import CupyRelease, Finding, Report, root_causes_first
 

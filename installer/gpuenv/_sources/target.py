@@ -10,7 +10,7 @@ from gpuenv._locks.shipped import parse_release, recipe_for, shipped_lock
 from gpuenv._machine.choice import choose_target
 from gpuenv._machine.model import Machine
 from gpuenv._sources.selection import Destination, Selection, Source
-from gpuenv._sources.spec import InstallSpec
+from gpuenv._spec import InstallSpec
 
 
 class TargetSource(Source):

@@ -27,9 +27,9 @@ from gpuenv._machine.vendors import NVIDIA, Target, is_cupy, target_of_distribut
 from gpuenv._sources.downloads import Downloader, StagedFile
 from gpuenv._sources.lock_folder import locks_in
 from gpuenv._sources.selection import Destination
-from gpuenv._sources.spec import InstallSpec
 from gpuenv._sources.target import TargetSource
 from gpuenv._sources.wheel_choice import Download, best_wheel, files_of
+from gpuenv._spec import InstallSpec
 from gpuenv._support.locations import filename_of, local_path
 from gpuenv._support.text import read_text
 from gpuenv.errors import RefusedError, bad_input

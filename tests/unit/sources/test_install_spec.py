@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuenv._sources.spec import InstallSpec, parse_spec, spec_from_arguments
+from gpuenv._spec import InstallSpec, parse_spec, spec_from_arguments
 from gpuenv._support.fields import Table
 from gpuenv.errors import InputError
 
