@@ -10,7 +10,7 @@ INTRODUCTION = """# Known-bad releases
 
 `scripts/known_bad_page.py` writes this page from the catalog. `gpuenv install` applies every patch, and
 `gpuenv patch apply` does so in any environment. `install` and `check` show the advisories, which no patch repairs.
-A patch also applies to [other builds of CuPy](patches.md#other-builds-of-cupy) whose files it recognises, unless its
+A patch also applies to [other builds of CuPy](patches.md) whose files it recognises, unless its
 entry says otherwise.
 """
 
