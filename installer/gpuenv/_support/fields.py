@@ -1,4 +1,4 @@
-"""Typed access to TOML and JSON documents. Errors name the file and the key."""
+"""Typed access to TOML and JSON documents, whoever wrote them. Errors name the file and the key."""
 
 import json
 import re
@@ -35,7 +35,9 @@ class Table:
 
     def optional(self, key: str, kind: type[T]) -> T | None:
         value = self.data.get(key)
-        return None if value is None else self._checked(key, value, kind)
+        if value is None or (isinstance(value, kind) and isinstance(value, bool) == (kind is bool)):
+            return value
+        raise self.error(key, f"expected {_KINDS[kind]}, not {redact(repr(value))[:80]}")
 
     def get(self, key: str, kind: type[T]) -> T:
         value = self.optional(key, kind)
@@ -44,21 +46,25 @@ class Table:
         return value
 
     def parsed(self, key: str, parse: Callable[[str], T]) -> T:
-        return self._converted(key, self.get(key, str), parse)
+        value = self.get(key, str)
+        try:
+            return parse(value)
+        except ValueError as error:
+            raise self.error(key, f"{redact(value)[:120]!r}: {str(error).splitlines()[0]}") from error
 
     def optional_parsed(self, key: str, parse: Callable[[str], T]) -> T | None:
         return None if self.data.get(key) is None else self.parsed(key, parse)
 
     def each(self, key: str, parse: Callable[[str], T], *, required: bool = False) -> tuple[T, ...]:
-        items = tuple(self._converted(name, item, parse) for name, item in self._items(key, str))
-        if required and not items:
+        items = self.listed(key)
+        if required and not items.data:
             raise self.error(key, "needs at least one item")
-        return items
+        return tuple(items.parsed(name, parse) for name in items.data)
 
     def one_of(self, key: str, words: Iterable[Word]) -> Word:
         value, allowed = self.get(key, str), tuple(words)
         for word in allowed:
-            if value.strip().lower() == word:
+            if value.strip().lower() == word.lower():
                 return word
         raise self.error(key, f"expected one of {', '.join(allowed)}, not {value!r}")
 
@@ -76,7 +82,13 @@ class Table:
         return table
 
     def tables(self, key: str) -> list["Table"]:
-        return [Table(item, self.file, f"{self.prefix}{name}.") for name, item in self._items(key, dict)]
+        items = self.listed(key)
+        return [items.table(name) for name in items.data]
+
+    def listed(self, key: str) -> "Table":
+        """The items of a list, under the keys `key[0]`, `key[1]` and so on."""
+        items = enumerate(self.optional(key, list) or ())
+        return Table({f"{key}[{index}]": item for index, item in items}, self.file, self.prefix)
 
     def allow_only(self, *keys: str) -> None:
         for key in self.data:
@@ -90,21 +102,6 @@ class Table:
             raise NewerFormatError(*error.findings)
         if schema < 1:
             raise self.error(key, f"{schema} does not exist")
-
-    def _items(self, key: str, kind: type[T]) -> list[tuple[str, T]]:
-        named = ((f"{key}[{index}]", item) for index, item in enumerate(self.optional(key, list) or ()))
-        return [(name, self._checked(name, item, kind)) for name, item in named]
-
-    def _checked(self, key: str, value: object, kind: type[T]) -> T:
-        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-            raise self.error(key, f"expected {_KINDS[kind]}, not {redact(repr(value))[:80]}")
-        return value
-
-    def _converted(self, key: str, value: str, parse: Callable[[str], T]) -> T:
-        try:
-            return parse(value)
-        except ValueError as error:
-            raise self.error(key, f"{redact(value)[:120]!r}: {str(error).splitlines()[0]}") from error
 
 
 def load_toml(path: Path) -> Table:
