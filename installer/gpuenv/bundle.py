@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from gpuenv._bundle.make import Bundler, BundleReport
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
-from gpuenv._machine.machine_file import load_machine
+from gpuenv._machine.model import load_machine
 from gpuenv._sources.open import open_source
 from gpuenv._sources.project_settings import member_folder
 from gpuenv._spec import InstallSpec

@@ -9,8 +9,7 @@ from typing import Any
 from gpuenv._environment.environment import DEFAULT_VENV, machine_for
 from gpuenv._machine.choice import TargetChoice, choose_target
 from gpuenv._machine.detect import detect_machine
-from gpuenv._machine.machine_file import load_machine
-from gpuenv._machine.model import Machine
+from gpuenv._machine.model import Machine, load_machine
 from gpuenv._support.locations import StrPath
 from gpuenv.errors import GpuenvError, InputError
 from gpuenv.report import SCHEMA, Finding

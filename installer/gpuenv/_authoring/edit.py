@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -24,10 +25,12 @@ from gpuenv._environment.environment import Environment
 from gpuenv._environment.ledger import Ledger
 from gpuenv._environment.patches import survey_patches
 from gpuenv._machine.vendors import VendorId
+from gpuenv._support.fields import package_name, parse_json
 from gpuenv._support.files import write
 from gpuenv._support.hashing import sha256
+from gpuenv._support.records import load
 from gpuenv._support.text import MAX_FILE_BYTES, counted
-from gpuenv.errors import bad_input, failure
+from gpuenv.errors import InputError, bad_input, failure
 from gpuenv.report import Finding, Report
 
 # The copy keeps its originals in this archive, whose comment names the release.
@@ -38,7 +41,7 @@ _ORIGINALS = ".gpuenv-originals.zip"
 class Originals:
     """The text files of one release, by path, as its wheel has them."""
 
-    distribution: str
+    distribution: Annotated[str, package_name]
     version: Version
     files: dict[str, bytes]
     vendor: VendorId | None  # with `major`, as in a Build
@@ -95,15 +98,9 @@ def read_originals(folder: Path) -> Originals:
         raise bad_input(f"{folder} is not a folder", fix="name the copy that `gpuenv patch edit --into` made")
     try:
         with zipfile.ZipFile(folder / _ORIGINALS) as archive:
-            release = json.loads(archive.comment)
-            return Originals(
-                canonicalize_name(release["distribution"], validate=True),
-                Version(release["version"]),
-                {path: archive.read(path) for path in archive.namelist()},
-                release.get("vendor"),
-                release.get("major"),
-            )
-    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+            release = parse_json(archive.comment.decode(), folder / _ORIGINALS)
+            return load(Originals, release, files={path: archive.read(path) for path in archive.namelist()})
+    except (OSError, ValueError, InputError, zipfile.BadZipFile) as error:
         raise bad_input(
             f"{folder} is not a copy made by `gpuenv patch edit`: {_ORIGINALS} is missing or damaged"
         ) from error

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -13,12 +13,32 @@ from packaging.version import Version
 
 from gpuenv._machine.vendors import TARGETS, Target
 from gpuenv._support.fields import Table, load_toml, package_name
-from gpuenv._support.hashing import parse_sha256
+from gpuenv._support.records import NOT_EMPTY, Sha256, load
 from gpuenv.report import HashRepair
 
 SCHEMA = 1
 Verdict = Literal["same-content", "rebuilt", "bad"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # from the mildest to the strictest
+Row = TypeVar("Row")
+
+
+def parse_filename(text: str) -> str:
+    filename = text.strip()
+    if any(character in filename for character in "*?[/ "):
+        raise ValueError("expected one exact wheel filename, with no wildcard or folder")
+    parse_wheel_filename(filename.lower())
+    return filename
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank")
+    return text.strip()
+
+
+_Name = Annotated[str, package_name]
+_Text = Annotated[str, _not_blank]
+_Paragraph = Annotated[str, lambda text: " ".join(text.split())]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,33 +68,37 @@ class Recipe:
 class Superseded:
     """Releases that a project should leave for another distribution."""
 
-    distribution: str
-    versions: tuple[Version, ...]
+    distribution: _Name
+    versions: Annotated[tuple[Version, ...], NOT_EMPTY]
     replacement: Requirement
     needs: tuple[Requirement, ...]  # what else must move
-    note: str
+    note: _Paragraph
 
 
 @dataclass(frozen=True, kw_only=True)
 class Transient:
     """Files that a distribution deletes by itself, although its RECORD goes on listing them."""
 
-    distribution: str
-    paths: tuple[str, ...]
+    distribution: _Name
+    paths: Annotated[tuple[_Text, ...], NOT_EMPTY]
     # For an archive: how the paths start that unpacking it adds to RECORD. It may be absent only after that.
-    unpacked_into: str | None
+    unpacked_into: _Text | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """An allowlist entry: a wheel that was locked with one hash and is now served with another."""
 
-    filename: str
-    locked: str
-    served: str
+    filename: Annotated[str, parse_filename]
+    locked: Sha256
+    served: Sha256
     verdict: Verdict
-    evidence: tuple[str, ...]
-    note: str
+    evidence: Annotated[tuple[_Text, ...], NOT_EMPTY]
+    note: _Paragraph = ""
+
+    def check_loaded(self, table: Table) -> None:
+        if self.locked == self.served:
+            raise table.error("served", "is the locked hash itself")
 
     def as_repair(self) -> HashRepair:
         return HashRepair(
@@ -96,74 +120,25 @@ def load_recipes(path: Path) -> dict[str, Recipe]:
     recipes = {}
     for name, target in TARGETS.items():
         if table := document.optional_table(name):
-            table.allow_only("cupy", "python", "requires", "math")
-            recipes[name] = Recipe(
-                target=target,
-                cupy=table.parsed("cupy", Version),
-                python=table.parsed("python", SpecifierSet),
-                requires=table.each("requires", Requirement),
-                math=table.each("math", Requirement),
-                exclude_newer=document.parsed("exclude-newer", datetime.fromisoformat),
-            )
+            until = document.parsed("exclude-newer", datetime.fromisoformat)
+            recipes[name] = load(Recipe, table, by_hand=True, target=target, exclude_newer=until)
     return recipes
 
 
 def load_superseded(path: Path) -> tuple[Superseded, ...]:
-    document = _open(path, "release")
-    releases = []
-    for table in document.tables("release"):
-        table.allow_only("distribution", "versions", "replacement", "needs", "note")
-        releases.append(
-            Superseded(
-                distribution=table.parsed("distribution", package_name),
-                versions=table.each("versions", Version, required=True),
-                replacement=table.parsed("replacement", Requirement),
-                needs=table.each("needs", Requirement),
-                note=" ".join(table.get("note", str).split()),
-            )
-        )
-    return tuple(releases)
+    return _rows(Superseded, path, "release")
 
 
 def load_transient(path: Path) -> tuple[Transient, ...]:
-    entries = []
-    for table in _open(path, "files").tables("files"):
-        table.allow_only("distribution", "paths", "unpacked-into")
-        entries.append(
-            Transient(
-                distribution=table.parsed("distribution", package_name),
-                paths=table.each("paths", _not_blank, required=True),
-                unpacked_into=table.optional_parsed("unpacked-into", _not_blank),
-            )
-        )
-    return tuple(entries)
+    return _rows(Transient, path, "files")
 
 
 def load_allowlist(path: Path) -> tuple[Entry, ...]:
-    document = _open(path, "wheel")
-    entries = []
-    for table in document.tables("wheel"):
-        table.allow_only("filename", "locked", "served", "verdict", "evidence", "note")
-        entry = Entry(
-            filename=table.parsed("filename", parse_filename),
-            locked=table.parsed("locked", parse_sha256),
-            served=table.parsed("served", parse_sha256),
-            verdict=table.one_of("verdict", VERDICTS),
-            evidence=table.each("evidence", _not_blank, required=True),
-            note=" ".join((table.optional("note", str) or "").split()),
-        )
-        if entry.locked == entry.served:
-            raise table.error("served", "is the locked hash itself")
-        entries.append(entry)
-    return tuple(entries)
+    return _rows(Entry, path, "wheel")
 
 
-def parse_filename(text: str) -> str:
-    filename = text.strip()
-    if any(character in filename for character in "*?[/ "):
-        raise ValueError("expected one exact wheel filename, with no wildcard or folder")
-    parse_wheel_filename(filename.lower())
-    return filename
+def _rows(kind: type[Row], path: Path, key: str) -> tuple[Row, ...]:
+    return tuple(load(kind, table, by_hand=True) for table in _open(path, key).tables(key))
 
 
 def _open(path: Path, *keys: str) -> Table:
@@ -171,9 +146,3 @@ def _open(path: Path, *keys: str) -> Table:
     document.require_schema(SCHEMA)
     document.allow_only("schema", *keys)
     return document
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is blank")
-    return text.strip()

@@ -2,12 +2,17 @@
 
 import json
 import re
+import zlib
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from packaging.version import Version
 
-from gpuenv._support.fields import Table
-from gpuenv._support.hashing import parse_sha256, sha256
+from gpuenv._support.fields import Table, parse_json
+from gpuenv._support.hashing import sha256
+from gpuenv._support.records import Sha256, load
+from gpuenv._support.text import MAX_FILE_BYTES, decoded
+from gpuenv.errors import bad_input
 
 SCHEMA = 1
 NOTE = "gpuenv.json"
@@ -20,8 +25,8 @@ class NotedFile:
     """The hashes of a file without any patch, and with this one alone, as the catalog gives them."""
 
     path: str
-    before: str
-    after: str
+    before: Sha256
+    after: Sha256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +42,7 @@ class WheelNote:
     """The content of `gpuenv.json` in the wheel's `.dist-info`."""
 
     original_filename: str
-    original_sha256: str
+    original_sha256: Sha256
     patches: tuple[NotedPatch, ...]
     files: tuple[NotedFile, ...]  # here `after` is with all the patches
     skipped: tuple[str, ...] = ()  # the patches for this release that were left out on request
@@ -47,22 +52,22 @@ class WheelNote:
 
 
 def parse_note(document: Table) -> WheelNote:
-    document.require_schema(SCHEMA)
-    return WheelNote(
-        original_filename=document.get("original_filename", str),
-        original_sha256=document.parsed("original_sha256", parse_sha256),
-        patches=tuple(
-            NotedPatch(id=patch.get("id", str), files=tuple(map(_file, patch.tables("files"))))
-            for patch in document.tables("patches")
-        ),
-        files=tuple(map(_file, document.tables("files"))),
-        skipped=document.each("skipped", str),
-    )
+    return load(WheelNote, document, schema=SCHEMA)
 
 
-def _file(table: Table) -> NotedFile:
-    before, after = (table.parsed(key, parse_sha256) for key in ("before", "after"))
-    return NotedFile(path=table.get("path", str), before=before, after=after)
+def read_note(wheel: Path, filename: str) -> WheelNote:
+    """From a wheel that is not installed."""
+    import zipfile  # it is slow to import
+
+    info, name = "-".join(filename.split("-")[:2]) + ".dist-info", Path(filename, NOTE)
+    try:
+        with zipfile.ZipFile(wheel) as archive, archive.open(f"{info}/{NOTE}") as member:
+            content = member.read(MAX_FILE_BYTES)
+    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise bad_input(
+            f"{filename} is named like a wheel of `gpuenv wheel`, and has no readable {NOTE}"
+        ) from error
+    return parse_note(parse_json(decoded(content, name), name))
 
 
 def patched_version(release: Version, note: WheelNote, *, is_published: bool) -> Version:

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuenv._machine.choice import parse_archs, parse_target
-from gpuenv._machine.machine_file import load_machine
-from gpuenv._machine.model import Machine
+from gpuenv._machine.model import Machine, load_machine
 from gpuenv._machine.vendors import Target
 from gpuenv._support.files import read
 from gpuenv._support.hashing import parse_sha256

@@ -9,9 +9,14 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
+from gpuenv._support.fields import parse_json
 from gpuenv._support.files import replace_files
 from gpuenv._support.hashing import sha256
+from gpuenv._support.records import REQUIRED, load
+from gpuenv._support.text import decoded
+from gpuenv.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +25,8 @@ class Written:
 
     path: str
     after: str
-    pristine: bytes
-    patches: frozenset[str]
+    pristine: Annotated[bytes, base64.b64decode]
+    patches: Annotated[frozenset[str], REQUIRED]
 
 
 @dataclass(frozen=True)
@@ -58,14 +63,8 @@ class Ledger:
 def _read(file: Path) -> Written | None:
     """A damaged record is as good as none: its file then counts as a conflict."""
     try:
-        document = json.loads(file.read_bytes())
-        pristine = base64.b64decode(document["pristine"])
-        record = Written(
-            path=str(document["path"]),
-            after=document["after"],
-            pristine=pristine,
-            patches=frozenset(document["patches"]),
-        )
-        return record if sha256(pristine) == document["before"] else None
-    except (OSError, ValueError, KeyError, TypeError):
+        document = parse_json(decoded(file.read_bytes(), file), file)
+        record = load(Written, document)
+    except (OSError, InputError):
         return None
+    return record if sha256(record.pristine) == document.data.get("before") else None

@@ -13,11 +13,12 @@ from packaging.utils import canonicalize_name
 from gpuenv import __version__
 from gpuenv._environment.environment import Environment
 from gpuenv._locks.pins import Lock
-from gpuenv._machine.vendors import parse_arch
+from gpuenv._machine.vendors import Arch
 from gpuenv._spec import InstallSpec, parse_spec, spec_from_arguments
-from gpuenv._support.fields import Table, load_json
+from gpuenv._support.fields import load_json
 from gpuenv._support.files import STATE_FOLDER, replace_files
-from gpuenv._support.hashing import parse_sha256, sha256
+from gpuenv._support.hashing import sha256
+from gpuenv._support.records import Sha256, load
 from gpuenv._support.secrets import masked
 from gpuenv._support.text import read_text
 from gpuenv.errors import InputError, NewerFormatError
@@ -64,19 +65,19 @@ class Receipt:
     """The content of `.gpuenv/receipt.json`."""
 
     target: str | None
-    archs: tuple[str, ...]
+    archs: tuple[Arch, ...]
     python: str
     root: str
     spec: InstallSpec
     lock_name: str
-    lock_sha256: str
+    lock_sha256: Sha256
     packages: tuple[InstalledPackage, ...]
     hash_repairs: tuple[HashRepair, ...]
     patches: tuple[AppliedPatch, ...]
     skipped_patches: tuple[str, ...]
-    digest: str
+    digest: Sha256
     added: tuple[str, ...] = ()  # the packages that --with added to those of the user's own lock
-    additions_sha256: str | None = None  # of their lock
+    additions_sha256: Sha256 | None = None  # of their lock
     # Receipts of gpuenv 0.1 lack these two, which is no reason to write one again.
     venv_settings: dict[str, str] = field(default_factory=dict, compare=False)
     programs: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)  # paths, by package
@@ -148,7 +149,7 @@ def read_receipt(environment: Environment) -> Receipt | None:
     if not path.exists():
         return None
     try:
-        return _parse(load_json(path))
+        return _load(path)
     except NewerFormatError:
         raise
     except InputError as error:
@@ -159,52 +160,15 @@ def read_receipt(environment: Environment) -> Receipt | None:
 def usable_receipt(root: Path) -> Receipt | None:
     """For a folder whose Python may not run. None if the receipt is missing or damaged."""
     try:
-        return _parse(load_json(root / STATE_FOLDER / RECEIPT))
+        return _load(root / STATE_FOLDER / RECEIPT)
     except NewerFormatError:
         raise
     except InputError:
         return None
 
 
-def _parse(document: Table) -> Receipt:
+def _load(path: Path) -> Receipt:
+    document = load_json(path)
     document.require_schema(SCHEMA)
-    settings, programs = document.nested("venv_settings"), document.nested("programs")
-    return Receipt(
-        target=document.optional("target", str),
-        archs=document.each("archs", parse_arch),
-        python=document.get("python", str),
-        root=document.get("root", str),
-        spec=parse_spec(document.table("spec")) if "spec" in document.data else spec_from_arguments(document),
-        lock_name=document.get("lock_name", str),
-        lock_sha256=document.parsed("lock_sha256", parse_sha256),
-        packages=tuple(
-            InstalledPackage(
-                **_texts(table, "name", "version", "locked", "contents"),
-                reproducible=table.get("reproducible", bool),
-            )
-            for table in document.tables("packages")
-        ),
-        hash_repairs=tuple(
-            HashRepair(**_texts(table, "filename", "locked", "served", "verdict", "note"))
-            for table in document.tables("hash_repairs")
-        ),
-        patches=tuple(
-            AppliedPatch(
-                **_texts(table, "id", "distribution", "version"),
-                files=tuple(
-                    PatchedFile(**_texts(file, "path", "before", "after")) for file in table.tables("files")
-                ),
-            )
-            for table in document.tables("patches")
-        ),
-        skipped_patches=document.each("skipped_patches", str),
-        digest=document.parsed("digest", parse_sha256),
-        added=document.each("added", str),
-        additions_sha256=document.optional_parsed("additions_sha256", parse_sha256),
-        venv_settings=_texts(settings, *settings.data),
-        programs={name: programs.each(name, str) for name in programs.data},
-    )
-
-
-def _texts(table: Table, *keys: str) -> dict[str, str]:
-    return {key: table.get(key, str) for key in keys}
+    spec = parse_spec(document.table("spec")) if "spec" in document.data else spec_from_arguments(document)
+    return load(Receipt, document, spec=spec)

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from gpuenv._support.fields import Table
-from gpuenv._support.hashing import parse_sha256
+from gpuenv._support.records import Sha256, load
 from gpuenv._support.text import read_text
 from gpuenv.errors import InputError, bad_input
-from gpuenv.report import CHECKS_BY_LEVEL, SCHEMA, Finding, Level, Severity, Status, checks_up_to
+from gpuenv.report import SCHEMA, Finding, Level, Status, checks_up_to
 
 _DOCUMENT_START = re.compile(r"^\{", re.MULTILINE)
 _LABEL = re.compile(r"((?:P\d+ )? *\d+): ")  # a heterogeneous job also numbers its parts
@@ -48,6 +48,26 @@ class Unusable:
 
     file: str
     problem: str  # a sentence that names the file
+
+
+@dataclass(frozen=True)
+class _SavedCheck:
+    id: str
+    status: Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SavedReport:
+    """The keys of a report that merging needs."""
+
+    ok: bool
+    level: Level | None
+    digest: Sha256 | None
+    checks: tuple[_SavedCheck, ...]
+    findings: tuple[Finding, ...]
+    node: str = ""
+    driver: str = ""
+    gpus: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -133,16 +153,12 @@ def _documents_in_log(output: _Output, file: Path) -> Iterator[Any]:
 def _parse(data: Any, file: Path) -> NodeReport:
     if not isinstance(data, dict) or not {"schema", "ok", "checks"} <= data.keys():
         raise bad_input(f"{file} is not a report of `gpuenv check --json`")
-    document = Table(data, file)
-    document.require_schema(SCHEMA)
-    level = None if data.get("level") is None else document.one_of("level", CHECKS_BY_LEVEL)
-    digest = document.optional_parsed("digest", parse_sha256)
-    statuses = {
-        check.get("id", str): check.one_of("status", get_args(Status)) for check in document.tables("checks")
-    }
+    saved = load(_SavedReport, Table(data, file), schema=SCHEMA)
+    level, digest = saved.level, saved.digest
+    statuses = {check.id: check.status for check in saved.checks}
     failed = tuple(check for check, status in statuses.items() if status == "failed")
-    error = _root_cause(document)
-    ok = document.get("ok", bool) and not failed and error is None
+    error = next((finding for finding in saved.findings if finding.severity == "error"), None)
+    ok = saved.ok and not failed and error is None
     if ok and not (level and digest):
         raise bad_input(f"{file} proves nothing: it has no {'digest' if level else 'level'}")
     if ok and level and (open_checks := [c for c in checks_up_to(level) if statuses.get(c) != "passed"]):
@@ -153,29 +169,16 @@ def _parse(data: Any, file: Path) -> NodeReport:
     elif not ok:
         cause = f"{', '.join(failed)} failed" if failed else "the report gives no cause"
     return NodeReport(
-        node=(document.optional("node", str) or "").strip() or file.stem,
+        node=saved.node.strip() or file.stem,
         file=file,
         error=error,
         result=Result(
             ok=ok,
             level=level,
             digest=digest,
-            driver=(document.optional("driver", str) or "").strip() or None,
-            gpus=tuple(sorted(document.each("gpus", str.strip))),
+            driver=saved.driver.strip() or None,
+            gpus=tuple(sorted(map(str.strip, saved.gpus))),
             failed_checks=failed,
             cause=cause,
         ),
     )
-
-
-def _root_cause(document: Table) -> Finding | None:
-    for finding in document.tables("findings"):
-        if finding.one_of("severity", get_args(Severity)) == "error":
-            return Finding(
-                finding.get("id", str),
-                "error",
-                finding.get("summary", str),
-                finding.each("evidence", str),
-                finding.optional("fix", str) or "",
-            )
-    return None

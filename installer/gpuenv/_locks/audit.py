@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuenv._catalog.catalog import Catalog, defect_findings, outdated_wheel_findings
 from gpuenv._catalog.lockfiles import Entry
-from gpuenv._catalog.own_wheels import is_own, original_version
+from gpuenv._catalog.own_wheels import is_own, original_version, read_note
 from gpuenv._index.pages import ListedFile
 from gpuenv._index.troubles import one_per_cause
 from gpuenv._index.uv import Uv
@@ -26,7 +26,6 @@ from gpuenv._locks.verdicts import (
     repair_notice,
     unverifiable_findings,
 )
-from gpuenv._locks.wheel_notes import read_note
 from gpuenv._machine.vendors import TARGETS
 from gpuenv._support.locations import local_path
 from gpuenv._support.parallel import PARALLEL_REQUESTS, map_in_threads

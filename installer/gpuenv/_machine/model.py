@@ -1,4 +1,4 @@
-"""The description of a machine."""
+"""The description of a machine, and the file of it that `gpuenv detect --json` writes and `--machine` names."""
 
 import os
 import re
@@ -6,9 +6,13 @@ import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated
 
-from gpuenv._machine.vendors import VENDORS, Vendor, VendorId
+from gpuenv._machine.vendors import VENDORS, Arch, Vendor, VendorId, vendor_of_arch
+from gpuenv._support.fields import Table, load_json
 from gpuenv._support.files import read
+from gpuenv._support.records import REQUIRED, load, lowercase
+from gpuenv.report import SCHEMA
 
 GFX_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 WSL_FOLDER = "usr/lib/wsl/lib"
@@ -47,7 +51,7 @@ class Gpu:
 
     vendor: VendorId
     name: str
-    arch: str | None = None
+    arch: Arch | None = None
     integrated: bool = False
     problem: str | None = None  # why this user cannot compute on it
 
@@ -55,12 +59,22 @@ class Gpu:
         # An AMD GPU's name is only its place in the topology.
         return " ".join(filter(None, (self.name if self.vendor == "nvidia" else "AMD", self.arch)))
 
+    def check_loaded(self, table: Table) -> None:
+        if self.arch and vendor_of_arch(self.arch).id != self.vendor:
+            raise table.error("arch", f"{self.arch} is not an architecture of {VENDORS[self.vendor].name}")
+
+
+def _driver_version(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*", text):
+        raise ValueError("expected a version such as 580.65.06")
+    return text
+
 
 @dataclass(frozen=True, kw_only=True)
 class NvidiaDriver:
     """NVIDIA's driver, as the kernel module and libcuda describe it."""
 
-    version: str | None = None
+    version: Annotated[str, _driver_version] | None = None
     cuda_major: int | None = None  # the newest that libcuda says it runs
 
 
@@ -78,13 +92,20 @@ class VendorInstall:
     major: int | None = None  # of CUDA, or of HIP: ROCm's own number can differ
 
 
+def _glibc(text: str) -> str:
+    match = re.fullmatch(r"(2\.[0-9]{1,3})(\.[0-9]+)*", text.strip())
+    if match is None:
+        raise ValueError("expected a version such as 2.28")
+    return match[1]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Machine:
     """All that the choice of a target depends on. Its fields are the keys of a machine file."""
 
-    system: str = "Linux"
-    cpu: str = "x86_64"
-    glibc: str | None = None
+    system: Annotated[str, lambda text: text.strip().capitalize(), REQUIRED] = "Linux"
+    cpu: Annotated[str, lowercase, REQUIRED] = "x86_64"
+    glibc: Annotated[str, _glibc] | None = None
     container: bool = False
     wsl: bool = False
     gpus: tuple[Gpu, ...] = ()
@@ -133,6 +154,14 @@ class Machine:
         variable = self.override_of(gpu)
         arch = overriding_arch(self.device_variables[variable]) if variable else None
         return replace(gpu, arch=arch) if arch else gpu
+
+
+def load_machine(path: Path) -> Machine:
+    document = load_json(path)
+    document.require_schema(SCHEMA)
+    if "machine" not in document.data:
+        raise document.error("machine", "is missing", "write the file with: gpuenv detect --json")
+    return load(Machine, document.table("machine"))
 
 
 def overriding_arch(value: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 VendorId = Literal["nvidia", "amd"]
 
@@ -176,3 +176,6 @@ def parse_arch(text: str) -> str:
     if nvidia := re.fullmatch(r"(?:sm_?)?([1-9][0-9]?)\.?([0-9])", arch):
         return f"sm_{nvidia[1]}{nvidia[2]}"
     raise ValueError("expected an architecture such as gfx942 or sm_90")
+
+
+Arch = Annotated[str, parse_arch]

@@ -3,11 +3,13 @@
 import json
 import re
 from dataclasses import asdict, dataclass
+from typing import Annotated
 
 from gpuenv import __version__
-from gpuenv._machine.vendors import TARGETS, parse_arch, vendor_of_arch
+from gpuenv._machine.vendors import TARGETS, Arch, vendor_of_arch
 from gpuenv._support.fields import Table
-from gpuenv._support.hashing import parse_hash, parse_sha256
+from gpuenv._support.hashing import parse_hash
+from gpuenv._support.records import REQUIRED, Sha256, load, lowercase
 
 SCHEMA = 1
 MANIFEST = "gpuenv-bundle.json"
@@ -19,23 +21,46 @@ SCRIPT = "install.sh"
 UNFINISHED = ".gpuenv-unfinished"
 
 
+def _python(text: str) -> str:
+    if not re.fullmatch(r"3\.[0-9]{2}t?", text.strip()):
+        raise ValueError("expected a minor version such as 3.12")
+    return text.strip()
+
+
+def _inner_path(text: str) -> str:
+    if "\0" in text or {"", ".", ".."} & set(text.split("/")):
+        raise ValueError("expected a path within the bundle")
+    text.encode(errors="surrogateescape")
+    return text
+
+
+def _target(text: str) -> str:
+    if (name := text.strip().lower()) not in TARGETS:
+        raise ValueError(f"expected one of {', '.join(TARGETS)}")
+    return name
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuiltFrom:
     """What `gpuenv bundle` built a wheel from. It names no place, since a URL may hold a password."""
 
     kind: str  # "archive", "git", "folder" or "editable"
     id: str | None = None  # the archive's hash, or the commit
-    verified: bool = True  # False if the lock had no hash of the archive, or no full commit
+    verified: Annotated[bool, REQUIRED] = (
+        True  # False if the lock had no hash of the archive, or no full commit
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class BundledFile:
     """One file of a bundle, by its path within the bundle's folder."""
 
-    path: str
-    sha256: str
+    path: Annotated[str, _inner_path]
+    sha256: Sha256
     size: int
-    locked: str | None = None  # for a wheel, its hash in the lock; after a repair, not its own
+    locked: Annotated[str, parse_hash] | None = (
+        None  # a wheel's hash in the lock; after a repair, not its own
+    )
     built_from: BuiltFrom | None = None
 
 
@@ -43,10 +68,10 @@ class BundledFile:
 class Manifest:
     """The content of `gpuenv-bundle.json`."""
 
-    target: str | None
-    archs: tuple[str, ...]
-    python: str
-    cpu: str
+    target: Annotated[str, _target] | None
+    archs: tuple[Arch, ...]
+    python: Annotated[str, _python]
+    cpu: Annotated[str, lowercase]
     extras: tuple[str, ...]
     left_out: tuple[str, ...]
     skipped_patches: tuple[str, ...]
@@ -66,49 +91,10 @@ def parse_manifest(document: Table) -> Manifest:
     for key in Manifest.__annotations__:
         if key not in document.data:
             raise document.error(key, "is missing")
-    manifest = Manifest(
-        target=None if document.data["target"] is None else document.one_of("target", TARGETS),
-        archs=document.each("archs", parse_arch),
-        python=document.parsed("python", _python),
-        cpu=document.get("cpu", str).strip().lower(),
-        extras=document.each("extras", str),
-        left_out=document.each("left_out", str),
-        skipped_patches=document.each("skipped_patches", str),
-        files=tuple(
-            BundledFile(
-                path=table.parsed("path", _inner_path),
-                sha256=table.parsed("sha256", parse_sha256),
-                size=table.get("size", int),
-                locked=table.optional_parsed("locked", parse_hash),
-                built_from=_built_from(table.optional_table("built_from")),
-            )
-            for table in document.tables("files")
-        ),
-    )
+    manifest = load(Manifest, document)
     for needed in (LOCK, TOOL, SCRIPT):
         if all(file.path != needed for file in manifest.files):
             raise document.error("files", f"does not list {needed}")
     if manifest.target and any(vendor_of_arch(a) != TARGETS[manifest.target].vendor for a in manifest.archs):
         raise document.error("archs", f"do not suit {manifest.target}")
     return manifest
-
-
-def _built_from(table: Table | None) -> BuiltFrom | None:
-    if table is None:
-        return None
-    return BuiltFrom(
-        kind=table.get("kind", str), id=table.optional("id", str), verified=table.get("verified", bool)
-    )
-
-
-def _python(text: str) -> str:
-    if not re.fullmatch(r"3\.[0-9]{2}t?", text.strip()):
-        raise ValueError("expected a minor version such as 3.12")
-    return text.strip()
-
-
-def _inner_path(text: str) -> str:
-    if "\0" in text or {"", ".", ".."} & set(text.split("/")):
-        raise ValueError("expected a path within the bundle")
-    text.encode(errors="surrogateescape")
-    return text

@@ -104,3 +104,7 @@ def _value(table: Table, key: str, hint: Any, by_hand: bool) -> Any:
     if isinstance(hint, type) and is_dataclass(hint):
         return load(hint, table.table(key), by_hand=by_hand)
     return table.parsed(key, hint)
+
+
+def lowercase(text: str) -> str:
+    return text.strip().lower()

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from gpuenv._catalog.builds import may_reach
 from gpuenv._catalog.catalog import SHIPPED, Catalog
-from gpuenv._catalog.own_wheels import is_own, original_filename, original_release
+from gpuenv._catalog.own_wheels import is_own, original_filename, original_release, read_note
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import load_lock, load_project_lock
 from gpuenv._locks.listing import Listings
@@ -21,7 +21,6 @@ from gpuenv._locks.pins import Lock, Pin, same_file
 from gpuenv._locks.platform import Platform
 from gpuenv._locks.shipped import read_catalog_lock
 from gpuenv._locks.verdicts import unverifiable_findings
-from gpuenv._locks.wheel_notes import read_note
 from gpuenv._machine.detect import detect_machine
 from gpuenv._machine.vendors import NVIDIA, Target, is_cupy, target_of_distribution
 from gpuenv._sources.downloads import Downloader, StagedFile

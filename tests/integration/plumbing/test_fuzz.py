@@ -22,7 +22,7 @@ from gpuenv._index.pages import parse_page
 from gpuenv._locks.formats import load_lock
 from gpuenv._locks.platform import Platform
 from gpuenv._machine.choice import choose_target
-from gpuenv._machine.machine_file import load_machine
+from gpuenv._machine.model import load_machine
 from gpuenv._probes.results import SearchPathResult
 from gpuenv._probes.runner import MAX_PROBE_BYTES, run_probe
 from gpuenv._sources.manifest import parse_manifest

@@ -6,8 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from gpuenv._machine.detect import detect_machine
-from gpuenv._machine.machine_file import load_machine
-from gpuenv._machine.model import Host
+from gpuenv._machine.model import Host, load_machine
 from support.commands import build_library
 from support.wheels import write
 
