@@ -1,7 +1,6 @@
 """Turns the user's edits in a copy from `gpuenv patch edit` into a patch in a catalog."""
 
 import ast
-import codecs
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -15,12 +14,12 @@ from packaging.version import Version
 from gpuenv._authoring.edit import Originals, read_originals
 from gpuenv._catalog.catalog import Catalog, load_catalog
 from gpuenv._catalog.defects import ADVISORY, MANIFEST, SCHEMA, Patch, load_patch
-from gpuenv._catalog.diff import DiffError, apply_edits, as_utf8, make_diff, parse_diff
+from gpuenv._catalog.diff import DiffError, apply_edits, make_diff, parse_diff
 from gpuenv._support.fields import load_toml
 from gpuenv._support.files import replace_files
 from gpuenv._support.hashing import sha256
 from gpuenv._support.secrets import redact, without_login
-from gpuenv._support.text import counted, read_bytes, read_text, some_of
+from gpuenv._support.text import counted, decoded, encoded_like, read_bytes, read_text, some_of
 from gpuenv.errors import bad_input
 from gpuenv.report import Finding, Report
 
@@ -107,31 +106,23 @@ def _edited_files(copy: Path, originals: Originals) -> dict[str, bytes]:
     edited = {}
     for path, original in sorted(originals.files.items()):
         content = read_bytes(copy / path)
-        if content == original:
-            continue
-        try:
-            content = _saved_like(original, content)
-        except ValueError as error:
-            raise bad_input(f"{copy / path} cannot go into a diff: {error}") from error
-        if content != original:
+        if content != original and (content := _saved_like(original, content, copy / path)) != original:
             edited[path] = content
     if not edited:
         raise bad_input(f"nothing was changed in {copy}")
     return edited
 
 
-def _saved_like(original: bytes, edited: bytes) -> bytes:
-    """Undo an editor's change of encoding or line endings. Raises ValueError for bytes that are not text."""
-    edited = as_utf8(edited)
-    if b"\0" in edited:
-        raise ValueError("it is not text")
-    if original.startswith(codecs.BOM_UTF8):
-        edited = codecs.BOM_UTF8 + edited
+def _saved_like(original: bytes, edited: bytes, path: Path) -> bytes:
+    """Undo an editor's change of encoding or line endings. Latin-1 and the like stay as they are."""
+    text = decoded(edited, path, errors="surrogateescape", newline="")
+    if "\0" in text:
+        raise bad_input(f"{path} cannot go into a diff: it is not text")
     if b"\r\n" not in original:
-        return edited.replace(b"\r\n", b"\n")
-    if original.count(b"\n") == original.count(b"\r\n"):
-        return re.sub(rb"\r?\n", b"\r\n", edited)
-    return edited
+        text = text.replace("\r\n", "\n")
+    elif original.count(b"\n") == original.count(b"\r\n"):
+        text = re.sub(r"\r?\n", "\r\n", text)
+    return encoded_like(original, text)
 
 
 def _require_no_overlap(diff: bytes, originals: Originals, other: Patch) -> None:

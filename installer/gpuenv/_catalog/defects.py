@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuenv._catalog.diff import DiffError, Edit, as_utf8, parse_diff
+from gpuenv._catalog.diff import DiffError, Edit, parse_diff
 from gpuenv._catalog.own_wheels import original_release
 from gpuenv._support.fields import Table, load_toml
 from gpuenv._support.hashing import parse_sha256
-from gpuenv._support.text import read_bytes
+from gpuenv._support.text import decoded, read_bytes
 from gpuenv.errors import bad_input
 from gpuenv.report import Severity
 
@@ -229,7 +229,8 @@ def _inner_path(text: str) -> str:
 
 def _read_diff(path: Path) -> dict[str, tuple[Edit, ...]]:
     try:
-        diff = as_utf8(read_bytes(path))
+        text = decoded(read_bytes(path), path, errors="surrogateescape", newline="")
+        diff = text.encode(errors="surrogateescape")
         # A hunk header ends in CRLF only when the whole file was converted.
         if re.search(rb"^@@ [^\n]* @@\r\n", diff, re.MULTILINE):
             diff = diff.replace(b"\r\n", b"\n")

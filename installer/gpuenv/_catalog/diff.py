@@ -2,7 +2,6 @@
 
 import difflib
 import io
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -77,11 +76,6 @@ def undo_edits(content: bytes, edits: Iterable[Edit]) -> bytes:
         result += [*lines[position:start], *edit.old]
         position, shift = end, shift + len(edit.new) - len(edit.old)
     return b"".join(result + lines[position:])
-
-
-def as_utf8(content: bytes) -> bytes:
-    """Text as an editor saved it, in UTF-8 with no byte order mark. Latin-1 and the like stay as they are."""
-    return content.decode(json.detect_encoding(content), "surrogateescape").encode("utf-8", "surrogateescape")
 
 
 def _lines(content: bytes) -> list[bytes]:

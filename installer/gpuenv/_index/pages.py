@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from gpuenv._support.hashing import parse_hash
+from gpuenv._support.text import decoded
 
 JSON_FORM = "application/vnd.pypi.simple.v1+json"
 
@@ -23,7 +24,7 @@ class ListedFile:
 
 def parse_page(body: bytes, content_type: str, url: str) -> list[ListedFile]:
     """Raises ValueError for a page that is neither form."""
-    text = body.decode("utf-8-sig", errors="replace")
+    text = decoded(body, url, errors="replace")
     try:
         if "json" in content_type:
             return _from_json(json.loads(text), url)

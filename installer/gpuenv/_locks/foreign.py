@@ -1,6 +1,5 @@
 """Recognises the files of Poetry, PDM, pixi and conda, and says which command takes each of them to gpuenv."""
 
-import json
 import os
 import re
 import shlex
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuenv._support.files import names_in
-from gpuenv._support.text import read_bytes, read_text
+from gpuenv._support.text import encoding_of, read_bytes, read_text
 from gpuenv.errors import bad_input
 
 Command = tuple[str | Path, ...]
@@ -132,7 +131,7 @@ def refuse_foreign(path: Path, text: str) -> None:
     facts, steps = [manager.advice], []
     if manager.manifests and not any(os.path.isfile(file.with_name(name)) for name in manager.manifests):
         facts.append(f"first put the project's {' or '.join(manager.manifests)} beside it")
-    if os.path.isfile(file) and json.detect_encoding(read_bytes(file)) != "utf-8":
+    if os.path.isfile(file) and encoding_of(read_bytes(file)) != "utf-8":
         facts.append("first save it as UTF-8, without a byte order mark")
     usual = file.with_name(manager.filename)
     if file != usual and not file.name.endswith(manager.also_reads):

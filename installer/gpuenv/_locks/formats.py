@@ -16,7 +16,7 @@ from gpuenv._locks.pylock import parse_pylock
 from gpuenv._locks.requirements import NameFinder, parse_requirements
 from gpuenv._locks.uvlock import parse_uv_lock
 from gpuenv._support.fields import Table, load_toml, parse_toml
-from gpuenv._support.text import read_text
+from gpuenv._support.text import decoded, read_bytes, require_utf8
 from gpuenv.errors import bad_input
 
 _LINE_OF_A_TOML_LOCK = re.compile(r"^\s*(lock-)?version\s*=[^=]|^\[\[package", re.MULTILINE)
@@ -69,7 +69,11 @@ _FORMATS = (
 
 def load_lock(path: Path, name_of: NameFinder | None = None) -> Lock:
     path = Path(os.path.abspath(path))
-    return parse_lock(read_text(path), path, name_of)
+    data = read_bytes(path)
+    lock = parse_lock(decoded(data, path), path, name_of)
+    if lock.format == "uv":
+        require_utf8(data, path)
+    return lock
 
 
 def parse_lock(text: str, path: Path, name_of: NameFinder | None = None) -> Lock:

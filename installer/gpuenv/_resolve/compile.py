@@ -17,7 +17,7 @@ from gpuenv._locks.platform import Platform
 from gpuenv._locks.requirements import format_options, logical_lines, parse_pin
 from gpuenv._resolve.aliases import Alias, write_index
 from gpuenv._resolve.inputs import WITH, InputFile, Inputs
-from gpuenv._support.files import twin_folder, write
+from gpuenv._support.files import write
 from gpuenv._support.locations import is_lasting
 from gpuenv._support.process import Finished
 from gpuenv._support.secrets import redact, with_variables
@@ -162,13 +162,19 @@ def held(pins: Iterable[Pin]) -> list[str]:
 
 
 def _readable_by_uv(file: InputFile, text: str, scratch: Path) -> Path:
-    """The file itself, or its text in a twin of its folder. uv goes by a file's name, and reads few encodings."""
+    """The file itself, or a copy of its text among links to its neighbours, to which it may refer.
+
+    uv goes by a file's name and reads few encodings, and `text` is without the file's git logins.
+    """
     name = {"pyproject": "pyproject.toml", "script": f"{file.path.stem}.py"}.get(file.kind, file.path.name)
-    if not is_lasting(file.path):
-        return twin_folder(None, name, text, scratch) / name
-    if name == file.path.name and read_bytes(file.path).replace(b"\r\n", b"\n") == text.encode():
+    lasts = is_lasting(file.path)
+    if lasts and name == file.path.name and read_bytes(file.path).replace(b"\r\n", b"\n") == text.encode():
         return file.path
-    return twin_folder(file.path.parent, name, text, scratch) / name
+    copy = write(Path(tempfile.mkdtemp(dir=scratch), name), text)
+    for entry in file.path.parent.iterdir() if lasts else ():
+        if entry.name != name:
+            copy.with_name(entry.name).symlink_to(entry)
+    return copy
 
 
 def _lines(items: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """A uv project: the packages of its `uv.lock`, and the Python that it asks for."""
 
-import json
 import os
 import re
 import shlex
@@ -22,9 +21,8 @@ from gpuenv._sources.lock_file import LockSource
 from gpuenv._sources.project_settings import project_venv
 from gpuenv._sources.selection import Destination, Selection
 from gpuenv._spec import InstallSpec
-from gpuenv._support.files import twin_folder
 from gpuenv._support.locations import absolute, as_url, local_path
-from gpuenv._support.text import is_true, read_bytes, some_of
+from gpuenv._support.text import is_true, some_of
 from gpuenv.errors import InputError, failure
 from gpuenv.report import Finding
 
@@ -144,7 +142,7 @@ class ProjectSource(LockSource):
             options += [f"--{flag}={name}" for name in names]
         if self.spec.no_dev:
             options.append("--no-dev")
-        finished = replace(uv, project=self._readable_by_uv(uv.scratch)).attempt("export", *options)
+        finished = replace(uv, project=self._folder).attempt("export", *options)
         if finished.returncode:
             purpose = f"select {' and '.join(extras) or 'packages'} from {self.lock.name}"
             raise InputError(*uv_failure(purpose, finished).findings)
@@ -175,11 +173,3 @@ class ProjectSource(LockSource):
         path = str(local_path(absolute(requirement, self._root)))
         archives = [pin for pin in self.lock.pins if pin.artifacts and pin.artifacts[0].location == path]
         return self._by_name_or_folder.get(path) or archives
-
-    def _readable_by_uv(self, scratch: Path) -> Path:
-        """uv reads a lock only as UTF-8."""
-        if json.detect_encoding(read_bytes(self._root / "uv.lock")).startswith("utf-8"):
-            return self._folder
-        return twin_folder(self._root, "uv.lock", self.lock.text, scratch) / self._folder.relative_to(
-            self._root
-        )

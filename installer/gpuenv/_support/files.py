@@ -119,16 +119,6 @@ def _remove_abandoned(cache: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def twin_folder(folder: Path | None, name: str, text: str, scratch: Path) -> Path:
-    """A new folder of links to what `folder` holds, in which the file `name` has this text in UTF-8."""
-    twin = Path(tempfile.mkdtemp(dir=scratch))
-    (twin / name).write_text(text, encoding="utf-8")
-    for entry in folder.iterdir() if folder else ():
-        if entry.name != name:
-            (twin / entry.name).symlink_to(entry)
-    return twin
-
-
 def read(path: Path) -> str:
     """Missing and unreadable files are common under /sys and /proc: both give no text."""
     try:

@@ -1,5 +1,6 @@
 """Text from outside: reading it as people save it, and making it safe to show."""
 
+import codecs
 import io
 import json
 import re
@@ -38,13 +39,33 @@ def read_text(path: Path) -> str:
     return decoded(read_bytes(path), path)
 
 
-def decoded(data: bytes, path: Path | str) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark, and with any line endings."""
+def decoded(data: bytes, path: Path | str, *, errors: str = "strict", newline: str | None = None) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. `errors` and `newline` are as for `open`."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding_of(data), errors, newline).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise bad_input(f"{path}: line {line} is not UTF-8 or UTF-16 text", fix="save it as UTF-8") from error
+
+
+def encoding_of(data: bytes) -> str:
+    """The name of a codec, from the first four bytes."""
+    return json.detect_encoding(data)
+
+
+def encoded_like(original: bytes, text: str) -> bytes:
+    """For writing a user's file back, with the encoding and the byte order mark that it had."""
+    encoding = encoding_of(original)
+    # Left to itself, Python writes the mark and the text in this machine's byte order.
+    if original.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        encoding, text = f"{encoding}-be", f"\ufeff{text}"
+    return text.encode(encoding, "surrogateescape")
+
+
+def require_utf8(data: bytes, path: Path) -> None:
+    """For a file that uv must read where it lies."""
+    if not (encoding := encoding_of(data)).startswith("utf-8"):
+        raise bad_input(f"{path} is in {encoding.upper()}, which uv cannot read", fix="save it as UTF-8")
 
 
 def printable(text: str) -> str:

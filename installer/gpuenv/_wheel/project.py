@@ -1,7 +1,6 @@
 """Points a uv project at patched wheels, by editing its `pyproject.toml` and locking again."""
 
 import difflib
-import json
 import os
 import re
 import shlex
@@ -22,7 +21,7 @@ from gpuenv._locks.platform import Platform
 from gpuenv._resolve.inputs import named
 from gpuenv._support.fields import parse_toml
 from gpuenv._support.files import replace_files
-from gpuenv._support.text import read_bytes, some_of
+from gpuenv._support.text import decoded, encoded_like, read_bytes, require_utf8, some_of
 from gpuenv._wheel.originals import outgrown
 from gpuenv.errors import bad_input, failure
 
@@ -53,7 +52,8 @@ class Adoption:
         uv.observer.step("locking the project again")
         try:
             if self.after != self.before:
-                replace_files({project: self.after.encode()})
+                text = self.after.replace("\n", "\r\n") if b"\r\n" in saved[project] else self.after
+                replace_files({project: encoded_like(saved[project], text)})
             uv.run("lock the project with the patched wheels", "lock")
             self._require_only_these_changed(earlier, load_lock(self.root / "uv.lock"))
         except BaseException:
@@ -84,16 +84,13 @@ class Adoption:
 def plan_adoption(root: Path, wheels: Mapping[Path, Sequence[Platform]]) -> Adoption:
     path = root / "pyproject.toml"
     data = read_bytes(path)
-    if not json.detect_encoding(data).startswith("utf-8"):
-        raise bad_input(f"{path} is not UTF-8, so uv cannot lock it", fix="save it as UTF-8")
-    before = data.decode(errors="replace")
-    mark, text = ("\ufeff", before[1:]) if before.startswith("\ufeff") else ("", before)
-    settings = parse_toml(text, path).nested("tool", "uv")
+    require_utf8(data, path)
+    before = decoded(data, path)
+    settings = parse_toml(before, path).nested("tool", "uv")
     constrained = {
         each.name for each in named(settings.each("constraint-dependencies", str)) if not each.marker
     }
-    is_crlf = "\r\n" in text
-    text, comments = _without_headings(text.replace("\r\n", "\n"))
+    text, comments = _without_headings(before)
     document = tomlkit.parse(text)
     uv_table = document.setdefault("tool", tomlkit.table(is_super_table=True)).setdefault(
         "uv", tomlkit.table()
@@ -109,12 +106,7 @@ def plan_adoption(root: Path, wheels: Mapping[Path, Sequence[Platform]]) -> Adop
         if sources != earlier.get(key):
             uv_table.setdefault("sources", tomlkit.table())[key] = _as_toml(sources)
     after = _HEADING_MARK.sub(lambda match: comments[int(match[2])] + match[1], tomlkit.dumps(document))
-    return Adoption(
-        root=root,
-        wheels=tuple(wheels),
-        before=before,
-        after=mark + (after.replace("\n", "\r\n") if is_crlf else after),
-    )
+    return Adoption(root=root, wheels=tuple(wheels), before=before, after=after)
 
 
 def _without_headings(text: str) -> tuple[str, list[str]]:

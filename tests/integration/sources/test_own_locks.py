@@ -111,8 +111,15 @@ def test_a_lock_without_a_hash(sandbox, form):
     assert sandbox.install_own(*option, code=3).errors == ["hash-mismatch"]
 
 
-@each_form
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("form", "encoding"),
+    [
+        *((form, "utf-8") for form in FORMS),
+        ("uv.lock", "utf-8-sig"),
+        ("pylock.toml", "utf-16"),
+        ("requirements.txt", "utf-16"),
+    ],
+)
 @pytest.mark.slow
 def test_write_lock_changes_only_hashes_and_sizes(sandbox, form, encoding):
     lock, option = sandbox.own_lock(form, ALPHA, BETA)
@@ -196,6 +203,13 @@ def test_a_password_is_asked_for_used_and_never_shown(sandbox, form):
 def test_a_lock_as_people_save_it(sandbox, form, save):
     lock, option = sandbox.own_lock(form, ALPHA, BETA)
     lock.write_bytes(save(lock.read_text()))
+    if form == "uv.lock" and lock.read_bytes().startswith(codecs.BOM_UTF16):
+        refusal = sandbox.install_own(*option, code=2).finding("bad-input")
+        assert (refusal["summary"], refusal["fix"]) == (
+            f"{lock} is in UTF-16, which uv cannot read",
+            "save it as UTF-8",
+        )
+        lock.write_bytes(lock.read_text("utf-16").encode())
     sandbox.index.publish(NEW_ALPHA)
     write_allowlist(sandbox.catalog, BOTH[0].replace("cupy_rocm", "CuPy_ROCm"))
     result = sandbox.install_own(*option)

@@ -3,7 +3,9 @@
 import contextlib
 import copy
 import json
+import re
 import tomllib
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -12,14 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuenv._index.pages import JSON_FORM, parse_page
-from gpuenv._locks.formats import parse_lock
+from gpuenv._locks.formats import load_lock, parse_lock
 from gpuenv._locks.pylock import format_pylock, parse_pylock
-from gpuenv._locks.rewrite import rewrite_lock
+from gpuenv._locks.rewrite import Served, rewrite_lock
 from gpuenv._locks.uvlock import parse_uv_lock
 from gpuenv._support.fields import Table
-from gpuenv.errors import InputError
-from gpuenv.report import HashRepair
-from support.wheels import sha256
+from gpuenv.errors import GpuenvError, InputError
+from support.wheels import sha256, write
 
 OLD, NEW, OTHER = sha256(b"old"), sha256(b"new"), sha256(b"other")
 URL = "http://localhost/a-1-py3-none-any.whl"
@@ -107,11 +108,11 @@ def test_what_is_handed_to_uv_says_the_same():
 
 
 @given(st.integers(1, 10**12), st.booleans())
-def test_rewriting_a_reformatted_lock_finds_the_right_size(size, upper):
+def test_rewriting_a_reformatted_lock_finds_the_right_size(tmp_path_factory, size, upper):
     # Expanded tables put the other wheel's equal size nearer to the hash than its own.
     text = tomli_w.dumps(PYLOCK).replace(OLD[7:], OLD[7:].upper() if upper else OLD[7:])
-    repair = HashRepair(filename="", locked=OLD, served=NEW, verdict="", note="")
-    rewritten = tomllib.loads(rewrite_lock(text.encode(), repair, size, is_toml=True).decode())
+    path = write(tmp_path_factory.getbasetemp() / "pylock.toml", text)
+    rewritten = tomllib.loads(rewrite_lock(path, {OLD: Served(NEW, size)}, is_toml=True).decode())
     wheels = [(wheel["size"], wheel["hashes"]["sha256"]) for wheel in rewritten["packages"][0]["wheels"]]
     assert wheels == [(5, OTHER[7:]), (size, NEW[7:])]
 
@@ -131,9 +132,67 @@ def test_a_lock_is_recognised_whatever_its_name(filename, text, expected):
     assert (lock.format, lock.path) == (expected, Path("/", filename))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-def test_rewriting_requirements_keeps_comments_encoding_and_line_endings(encoding):
-    text = f"# was {OLD}\r\na==1 --hash={{}}  # {OLD}\r\n"
-    repair = HashRepair(filename="", locked=OLD, served=NEW, verdict="", note="")
-    rewritten = rewrite_lock(text.format(OLD).encode(encoding), repair, None, is_toml=False)
-    assert rewritten == text.format(NEW).encode(encoding)
+# Made from the formats' documentation, with HASH and SIZE for what a repair changes.
+LAYOUTS = {
+    "requirements": f"# was {OLD}\na==1 \\\n  --hash=sha256:HASH  # {OLD}\nb @ {URL}#sha256=HASH",
+    "inline": f"""# was {OLD}
+[[package]]
+wheels = [
+    {{ hash = "{OTHER}", size = 5 }},  # first
+    {{ url = "{URL}#{OLD[7:]}", hash = "sha256:HASH", size = SIZE }},
+    {{size=SIZE,hashes={{md5='0',sha256='HASH'}}}},
+    {{ hashes.sha256 = "HASH" , size = SIZE }}
+]
+""",
+    "tables": f"""[[packages]]
+[[packages.wheels]]
+  "size"  =  SIZE   # bytes
+
+  [packages.wheels.hashes]
+  SHA256 = '''HASH'''  # was {OLD}
+
+# The source
+[packages.sdist]
+hashes.sha256 = "HASH"
+hashes.md5 = "0"
+size = SIZE""",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "utf-8"), ("", "utf-16-be"), *(("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be"))],
+)
+@pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\r"], ["\r\n", "\n"]], ids=repr)
+def test_rewriting_changes_only_hashes_and_sizes(tmp_path, layout, mark, encoding, endings):
+    def saved(digest, size):
+        text, ending = LAYOUTS[layout].replace("HASH", digest[7:]).replace("SIZE", size), cycle(endings)
+        return (mark + re.sub("\n", lambda _: next(ending), text)).encode(encoding)
+
+    (path := tmp_path / "lock").write_bytes(saved(OLD, "1_000"))
+    served = {OLD: Served(NEW, 77), NEW: Served(OTHER, 1)}
+    assert rewrite_lock(path, served, is_toml=layout != "requirements") == saved(NEW, "77")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'[[packages]]\nhash = "{OLD}"\n[tool.mine]\nkey = 1\n[[packages]]\n',
+        f'[[packages]]\nhash = "sha256\\u003a{OLD[7:]}"\n',
+    ],
+    ids=["a table amid the packages", "an escape in the hash"],
+)
+def test_a_layout_that_would_change_is_refused(tmp_path, text):
+    with pytest.raises(GpuenvError, match="left as it is") as raised:
+        rewrite_lock(write(tmp_path / "lock", text), {OLD: Served(NEW)}, is_toml=True)
+    assert NEW in raised.value.findings[0].evidence[0]
+
+
+def test_a_uv_lock_in_utf_16_is_refused_by_name(tmp_path):
+    (path := tmp_path / "uv.lock").write_text(tomli_w.dumps(UV_LOCK), encoding="utf-8-sig")
+    assert load_lock(path).format == "uv"
+    path.write_text(tomli_w.dumps(UV_LOCK), encoding="utf-16")
+    with pytest.raises(InputError, match=r"uv\.lock is in UTF-16") as raised:
+        load_lock(path)
+    assert raised.value.findings[0].fix == "save it as UTF-8"
