@@ -9,7 +9,7 @@ from gpuenv._diagnosis.causes import RUN_DIAGNOSE, Case, Cause, Diagnosis, Sign
 from gpuenv._diagnosis.toolchain import CHOOSE_TARGET
 from gpuenv._machine.choice import describe_driver, driver_objection
 from gpuenv._machine.model import overriding_arch
-from gpuenv._machine.nvidia_driver import STUB_LIBRARY
+from gpuenv._machine.nvidia import STUB_LIBRARY
 from gpuenv._machine.visibility import visibility
 from gpuenv._probes.results import DevicesResult, SmokeResult
 from gpuenv.report import Severity

@@ -1,6 +1,5 @@
 """What every lock format comes down to: exact releases, with the hashes of their files."""
 
-import hashlib
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -13,6 +12,7 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from gpuenv._locks.platform import Platform
+from gpuenv._support.hashing import sha256
 from gpuenv._support.locations import local_path
 from gpuenv.errors import bad_input
 
@@ -81,7 +81,7 @@ class Pin:
     def fingerprint(self) -> str:
         """Changes when the lock accepts other files."""
         facts = sorted(self.hashes) or [json.dumps(self.origin), *(a.location for a in self.artifacts)]
-        return "sha256:" + hashlib.sha256(" ".join(facts).encode(errors="surrogateescape")).hexdigest()
+        return sha256(" ".join(facts).encode(errors="surrogateescape"))
 
     def has_file_named(self, filename: str) -> bool:
         """Whether that is the name of a wheel or a source archive of this release."""

@@ -1,4 +1,4 @@
 """Plumbing that knows nothing of GPUs or packages.
 
-Child processes, threads, atomic writes, hashes, text, and typed access to TOML and JSON belong here.
+Child processes, threads, atomic writes, hashes, text, typed access to TOML and JSON, and the loader belong here.
 """
