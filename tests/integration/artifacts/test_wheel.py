@@ -1,6 +1,7 @@
 """`gpuenv wheel`, on small wheels: what it writes, what it refuses, and what gpuenv makes of the result."""
 
 import base64
+import codecs
 import hashlib
 import io
 import json
@@ -301,7 +302,7 @@ def test_a_project_adopts_the_wheels(site):
     )
     sandbox.index.publish(make_wheel("solver", "2.0", requires=["cupy-rocm-7-0"]))
     file, site.out = project / "pyproject.toml", project / "wheels"
-    file.write_bytes(original := file.read_bytes().replace(b"\n", b"\r\n"))
+    file.write_bytes(original := codecs.BOM_UTF8 + file.read_bytes().replace(b"\n", b"\r\n"))
 
     shown = site.wheel("--project", project).finding("project-unchanged")["evidence"]
     assert file.read_bytes() == original
