@@ -1,73 +1,222 @@
-"""What the user asked to have installed."""
+"""What the user asked to have installed. The parser, the receipt and printed commands all derive from its fields."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
 from packaging.utils import canonicalize_name
 
 from gpuenv._machine.choice import parse_archs, parse_target
 from gpuenv._machine.vendors import parse_arch
 from gpuenv._support.fields import Table
-from gpuenv._support.locations import with_absolute_path
+from gpuenv._support.locations import as_path, as_paths, as_texts, with_absolute_path
 from gpuenv._support.secrets import without_secrets
 from gpuenv.errors import bad_input
 
-_LISTS = {
-    "--requirements": "requirements",
-    "--with": "with_packages",
-    "--extra": "extras",
-    "--group": "groups",
-    "--no-group": "no_groups",
-    "--only-group": "only_groups",
-    "--arch": "archs",
-    "--catalog": "catalogs",
-    "--skip-patch": "skip_patches",
-}
-_SWITCHES = {
-    "--math-libs": ("math_libs", True),
-    "--all-extras": ("all_extras", True),
-    "--no-dev": ("no_dev", True),
-    "--no-auto-extra": ("auto_extra", False),
-    "--inexact": ("exact", False),
-    "--require-hashes": ("require_hashes", True),
-}
+PACKAGES, OWN_LOCK = "which packages", "your own lock"
+_ALL, _NOT_LOCK = ("install", "bundle", "lock create"), ("install", "bundle")
+
+
+@dataclass(frozen=True)
+class Option:
+    """How a field of InstallSpec is given on the command line."""
+
+    usage: str  # its flags, the usual one first, and then the name of its value unless it is a switch
+    help: str
+    section: str | None = PACKAGES  # of the help; None where each command places it itself
+    commands: tuple[str, ...] = _ALL
+    sets: bool = True  # for a switch
+    lasts: bool = True  # otherwise it holds for one run, and no receipt or printed fix repeats it
+    # These three come from the field.
+    name: str = ""
+    default: Any = None
+    is_path: bool = False
+
+    @property
+    def flags(self) -> list[str]:
+        return [word for word in self.usage.split() if word.startswith("-")]
+
+    @property
+    def metavar(self) -> str | None:
+        return next((word for word in self.usage.split() if not word.startswith("-")), None)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.default, tuple)
+
+    def values_in(self, spec: "InstallSpec") -> tuple[Any, ...]:
+        """One for each time that the option has to be given."""
+        value = getattr(spec, self.name)
+        if value == self.default or not (self.metavar or value is self.sets):
+            return ()
+        return tuple(value) if self.is_list else (value,)
 
 
 @dataclass(frozen=True, kw_only=True)
 class InstallSpec:
-    """The options of `install` and `bundle` that decide which packages and patches an environment gets.
+    """The options of `install`, `bundle` and `lock create` that decide which packages and patches there are."""
 
-    The receipt stores it as data. `diagnose --fix` and the commands in printed fixes come from there.
-    """
+    project: Annotated[
+        Path | None,
+        Option(
+            "--project DIR",
+            "Use this uv project's uv.lock, environment and [tool.gpuenv].",
+            OWN_LOCK,
+            _NOT_LOCK,
+        ),
+    ] = None
+    lock: Annotated[
+        Path | None,
+        Option(
+            "--lock FILE|DIR",
+            "Use this pylock.toml, this file of pinned requirements, or the right file in a folder of `gpuenv lock create`.",
+            OWN_LOCK,
+            _NOT_LOCK,
+        ),
+    ] = None
+    bundle: Annotated[
+        Path | None,
+        Option(
+            "--bundle DIR",
+            "Install without a network, from a folder made by `gpuenv bundle`.",
+            commands=("install",),
+        ),
+    ] = None
+    target: Annotated[
+        str,
+        Option(
+            "--target TARGET",
+            "Use the CuPy build for this version of CUDA or ROCm. The default, `auto`, detects it.",
+            None,
+        ),
+    ] = "auto"
+    cupy: Annotated[
+        str | None, Option("--cupy VERSION", "Use this CuPy release instead of the default one.")
+    ] = None
+    requirements: Annotated[
+        tuple[Path, ...],
+        Option(
+            "--requirements -r --requirement FILE",
+            "Resolve these requirements together with CuPy. FILE is a requirements file, a pyproject.toml, or a script with inline metadata.",
+            commands=_NOT_LOCK,
+        ),
+    ] = ()
+    with_packages: Annotated[
+        tuple[str, ...], Option("--with REQUIREMENT", "Add this package, such as 'scipy>=1.14'.")
+    ] = ()
+    extras: Annotated[
+        tuple[str, ...],
+        Option(
+            "--extra NAME",
+            "Include this extra. If your own lock includes no CuPy, gpuenv adds the extra that suits the machine.",
+        ),
+    ] = ()
+    groups: Annotated[tuple[str, ...], Option("--group NAME", "Include this dependency group.")] = ()
+    no_groups: Annotated[
+        tuple[str, ...], Option("--no-group NAME", "Leave out this dependency group.", OWN_LOCK, _NOT_LOCK)
+    ] = ()
+    only_groups: Annotated[
+        tuple[str, ...],
+        Option("--only-group NAME", "Include this dependency group and nothing else.", OWN_LOCK, _NOT_LOCK),
+    ] = ()
+    archs: Annotated[
+        tuple[str, ...],
+        Option(
+            "--arch ARCH",
+            "Compile for this GPU architecture, such as gfx942 or sm_90, instead of the GPUs that were found.",
+            None,
+        ),
+    ] = ()
+    catalogs: Annotated[
+        tuple[Path, ...],
+        Option(
+            "--catalog DIR", "Also use this catalog: a folder with your site's own patches/ or lockfiles/."
+        ),
+    ] = ()
+    skip_patches: Annotated[
+        tuple[str, ...], Option("--skip-patch ID", "Do not apply this patch.", commands=_NOT_LOCK)
+    ] = ()
+    math_libs: Annotated[
+        bool, Option("--math-libs", "Add cuBLAS, cuFFT, cuRAND, cuSOLVER and cuSPARSE (1 to 2 GB).")
+    ] = False
+    all_extras: Annotated[
+        bool, Option("--all-extras", "Include every extra, except those for other GPUs.")
+    ] = False
+    no_dev: Annotated[
+        bool, Option("--no-dev", "Leave out the dependency group `dev`.", OWN_LOCK, _NOT_LOCK)
+    ] = False
+    auto_extra: Annotated[
+        bool,
+        Option(
+            "--no-auto-extra",
+            "Add neither an extra for CuPy, nor the NVRTC that a project lacks.",
+            OWN_LOCK,
+            _NOT_LOCK,
+            sets=False,
+        ),
+    ] = True
+    exact: Annotated[
+        bool | None,
+        Option(
+            "--exact",
+            "Remove packages that are not in the lock. This is the default with --project.",
+            commands=("install",),
+            lasts=False,
+        ),
+        Option(
+            "--inexact",
+            "Keep packages that are not in the lock. This is the default without --project.",
+            commands=("install",),
+            sets=False,
+        ),
+    ] = None
+    require_hashes: Annotated[
+        bool, Option("--require-hashes", "Fail if the lock has no hash for a package.", OWN_LOCK, _NOT_LOCK)
+    ] = False
+    locked: Annotated[
+        bool,
+        Option(
+            "--locked",
+            "Fail unless uv confirms that uv.lock is up to date.",
+            OWN_LOCK,
+            _NOT_LOCK,
+            lasts=False,
+        ),
+    ] = False
+    upgrade: Annotated[
+        bool,
+        Option(
+            "--upgrade -U",
+            "Resolve the requirements again, and take newer versions.",
+            commands=("install", "lock create"),
+            lasts=False,
+        ),
+    ] = False
+    upgrade_packages: Annotated[
+        tuple[str, ...],
+        Option(
+            "--upgrade-package -P NAME",
+            "Take a newer version of this package only.",
+            commands=("install", "lock create"),
+            lasts=False,
+        ),
+    ] = ()
 
-    target: str = "auto"
-    archs: tuple[str, ...] = ()
-    cupy: str | None = None
-    math_libs: bool = False
-    project: Path | None = None
-    lock: Path | None = None
-    bundle: Path | None = None
-    requirements: tuple[Path, ...] = ()
-    with_packages: tuple[str, ...] = ()
-    upgrade: bool = False
-    upgrade_packages: tuple[str, ...] = ()
-    extras: tuple[str, ...] = ()
-    all_extras: bool = False
-    groups: tuple[str, ...] = ()
-    no_groups: tuple[str, ...] = ()
-    only_groups: tuple[str, ...] = ()
-    no_dev: bool = False
-    auto_extra: bool = True
-    locked: bool = False
-    exact: bool | None = None
-    require_hashes: bool = False
-    catalogs: tuple[Path, ...] = ()
-    skip_patches: tuple[str, ...] = ()
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any], **others: Any) -> "InstallSpec":
+        """From those arguments of a public function that are named like its fields."""
+        given = {**keywords, **others}
+        values: dict[str, Any] = {}
+        for option in (option for option in OPTIONS if option.name in given):
+            value = given[option.name]
+            if option.is_list:
+                value = as_paths(value) if option.is_path else as_texts(value)
+            values[option.name] = as_path(value) if option.is_path and not option.is_list else value
+        return cls(**values).validated()
 
     @property
     def names_a_file(self) -> bool:
@@ -141,23 +290,20 @@ class InstallSpec:
             raise bad_input("--upgrade and --upgrade-package need -r FILE or --with REQUIREMENT", fix=fix)
 
     def for_receipt(self) -> "InstallSpec":
-        """Valid from any folder. --exact, --locked and --upgrade hold for one run, so that no printed fix repeats them."""
-        project, lock, bundle = (
-            path and Path(os.path.abspath(path)) for path in (self.project, self.lock, self.bundle)
+        """Valid from any folder, and without secrets or the options that hold for one run."""
+        changes: dict[str, Any] = {}
+        for option in OPTIONS:
+            values = option.values_in(self)
+            if values and not option.lasts:
+                changes[option.name] = option.default
+            elif values and option.is_path:
+                paths = tuple(Path(os.path.abspath(path)) for path in values)
+                changes[option.name] = paths if option.is_list else paths[0]
+        changes["catalogs"] = tuple(catalog.resolve() for catalog in self.catalogs)
+        changes["with_packages"] = tuple(
+            without_secrets(with_absolute_path(text)) for text in self.with_packages
         )
-        return replace(
-            self,
-            project=project,
-            lock=lock,
-            bundle=bundle,
-            requirements=tuple(Path(os.path.abspath(path)) for path in self.requirements),
-            with_packages=tuple(without_secrets(with_absolute_path(text)) for text in self.with_packages),
-            catalogs=tuple(catalog.resolve() for catalog in self.catalogs),
-            exact=False if self.exact is False else None,
-            locked=False,
-            upgrade=False,
-            upgrade_packages=(),
-        )
+        return replace(self, **changes)
 
     def from_kept_lock(self, lock: Path) -> "InstallSpec":
         """For when the files that the lock came from cannot be read again."""
@@ -171,55 +317,46 @@ class InstallSpec:
 
     def to_arguments(self) -> list[str]:
         """The options with which `gpuenv install` builds the same again."""
-        if not (self.project or self.lock or self.bundle):
-            arguments = [] if self.target == "auto" else ["--target", self.target]
-            arguments += ["--cupy", self.cupy] if self.cupy else []
-        else:
-            places = {"--project": self.project, "--lock": self.lock, "--bundle": self.bundle}
-            arguments = [f"{flag}={path}" for flag, path in places.items() if path]
-            arguments += [] if self.target == "auto" else [f"--target={self.target}"]
-        for flag, name in _LISTS.items():
-            arguments += [f"{flag}={item}" for item in getattr(self, name)]
-        return arguments + [flag for flag, (name, value) in _SWITCHES.items() if getattr(self, name) is value]
+        arguments, has_own_lock = [], self.project or self.lock or self.bundle
+        for option in (option for option in OPTIONS if option.lasts):
+            for value in option.values_in(self):
+                if not option.metavar:
+                    arguments.append(option.flags[0])
+                elif option.is_list or has_own_lock:
+                    arguments.append(f"{option.flags[0]}={value}")
+                else:
+                    arguments += [option.flags[0], value]
+        return arguments
+
+
+OPTIONS: tuple[Option, ...] = tuple(
+    replace(option, name=field.name, default=field.default, is_path=Path in get_args(kind))
+    for field in fields(InstallSpec)
+    for kind, *options in [get_args(field.type)]
+    for option in options
+)
 
 
 def parse_spec(table: Table) -> InstallSpec:
-    return InstallSpec(
-        target=table.optional("target", str) or "auto",
-        archs=table.each("archs", parse_arch),
-        cupy=table.optional("cupy", str),
-        math_libs=bool(table.optional("math_libs", bool)),
-        project=table.optional_parsed("project", _path),
-        lock=table.optional_parsed("lock", _path),
-        bundle=table.optional_parsed("bundle", _path),
-        requirements=table.each("requirements", _path),
-        with_packages=table.each("with_packages", str),
-        extras=table.each("extras", str),
-        all_extras=bool(table.optional("all_extras", bool)),
-        groups=table.each("groups", str),
-        no_groups=table.each("no_groups", str),
-        only_groups=table.each("only_groups", str),
-        no_dev=bool(table.optional("no_dev", bool)),
-        auto_extra=table.optional("auto_extra", bool) is not False,
-        exact=table.optional("exact", bool),
-        require_hashes=bool(table.optional("require_hashes", bool)),
-        catalogs=table.each("catalogs", _path),
-        skip_patches=table.each("skip_patches", str),
-    )
+    values: dict[str, Any] = {}
+    for option in (option for option in OPTIONS if option.lasts and table.data.get(option.name) is not None):
+        parse: Any = _path if option.is_path else parse_arch if option.name == "archs" else str
+        if option.metavar:
+            values[option.name] = (table.each if option.is_list else table.parsed)(option.name, parse)
+        else:
+            values[option.name] = table.get(option.name, bool)
+    return InstallSpec(**values)
 
 
 def spec_from_arguments(receipt: Table) -> InstallSpec:
     """For the receipts of gpuenv 0.1, which hold the options only as a command line."""
-    data: dict[str, Any] = {name: [] for name in _LISTS.values()}
-    words = iter(receipt.each("arguments", str))
+    data: dict[str, Any] = {}
+    words, options = iter(receipt.each("arguments", str)), {option.flags[0]: option for option in OPTIONS}
     for word in words:
-        flag, has_value, value = word.partition("=")
-        if flag in _SWITCHES:
-            data.update([_SWITCHES[flag]])
-        elif flag in _LISTS:
-            data[_LISTS[flag]].append(value)
-        else:
-            data[flag.removeprefix("--")] = value if has_value else next(words, None)
+        flag, has_value, text = word.partition("=")
+        if option := options.get(flag):
+            value = option.sets if not option.metavar else text if has_value else next(words, None)
+            data[option.name] = [*data.get(option.name, ()), value] if option.is_list else value
     return parse_spec(Table(data, receipt.file, "arguments: "))
 
 

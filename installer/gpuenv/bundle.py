@@ -14,7 +14,7 @@ from gpuenv._sources.open import open_source
 from gpuenv._sources.project_settings import member_folder
 from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
-from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
+from gpuenv._support.locations import StrPath, as_path
 from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
@@ -57,27 +57,7 @@ def bundle(
     Packages are selected as `install` selects them, except for those named in `leave_out`. `machine` is a
     file in which `gpuenv detect --json` described the offline machine, and `python` is its Python version.
     """
-    spec = InstallSpec(
-        target=target,
-        archs=tuple(archs),
-        cupy=cupy,
-        math_libs=math_libs,
-        requirements=as_paths(requirements),
-        with_packages=as_texts(with_packages),
-        project=member_folder(as_path(project), package),
-        lock=as_path(lock),
-        extras=tuple(extras),
-        all_extras=all_extras,
-        groups=tuple(groups),
-        no_groups=as_texts(no_groups),
-        only_groups=as_texts(only_groups),
-        no_dev=no_dev,
-        auto_extra=auto_extra,
-        locked=locked,
-        require_hashes=require_hashes,
-        catalogs=as_paths(catalogs),
-        skip_patches=tuple(skip_patches),
-    ).validated()
+    spec = InstallSpec.from_keywords(locals(), project=member_folder(as_path(project), package))
     other = load_machine(Path(machine)) if machine else None
     if other and not other.is_served:
         raise bad_input(f"{machine} describes {other.system} on {other.cpu}, where gpuenv does not run")

@@ -12,7 +12,7 @@ from gpuenv._machine.vendors import TARGETS
 from gpuenv._resolve.inputs import read_inputs
 from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
-from gpuenv._support.locations import StrPath, as_paths, as_texts
+from gpuenv._support.locations import StrPath, as_texts
 from gpuenv._support.set_aside import naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
@@ -49,17 +49,7 @@ def create_locks(
         raise bad_input(
             "there is nothing to lock", fix="name a file of requirements, or pass --with REQUIREMENT"
         )
-    spec = InstallSpec(
-        requirements=as_paths(files),
-        with_packages=as_texts(with_packages),
-        cupy=cupy,
-        math_libs=math_libs,
-        extras=as_texts(extras),
-        all_extras=all_extras,
-        groups=as_texts(groups),
-        upgrade=upgrade,
-        upgrade_packages=as_texts(upgrade_packages),
-    ).validated()
+    spec = InstallSpec.from_keywords(locals(), requirements=files)
     folder, asked = (
         Path(os.path.abspath(output)),
         list(filter(None, map(parse_target, dict.fromkeys(as_texts(targets))))),
@@ -78,6 +68,6 @@ def create_locks(
             targets=asked or list(earlier),
             earlier=earlier,
             oldest_python=oldest_python(uv, python, inputs.pythons, earlier),
-            catalog=load_catalog(as_paths(catalogs)),
+            catalog=load_catalog(spec.catalogs),
             uv=uv,
         ).run(check=check, dry_run=dry_run)

@@ -19,7 +19,7 @@ from gpuenv._sources.open import open_source
 from gpuenv._sources.project_settings import member_folder, venv_for
 from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
-from gpuenv._support.locations import StrPath, as_path, as_paths, as_texts
+from gpuenv._support.locations import StrPath, as_path
 from gpuenv._support.set_aside import moved_notices, naming_moves_on_failure
 from gpuenv.errors import bad_input
 from gpuenv.observer import SILENT, Observer
@@ -78,31 +78,7 @@ def install(
     """
     machine, timeline, sbom = map(as_path, (machine, timeline, sbom))
     options = parse_check_options(level, target, archs, machine, expect_digest, timeout, timeline)
-    spec = InstallSpec(
-        target=target,
-        archs=tuple(archs),
-        cupy=cupy,
-        math_libs=math_libs,
-        requirements=as_paths(requirements),
-        with_packages=as_texts(with_packages),
-        upgrade=upgrade,
-        upgrade_packages=as_texts(upgrade_packages),
-        project=member_folder(as_path(project), package),
-        lock=as_path(lock),
-        bundle=as_path(bundle),
-        extras=tuple(extras),
-        all_extras=all_extras,
-        groups=tuple(groups),
-        no_groups=as_texts(no_groups),
-        only_groups=as_texts(only_groups),
-        no_dev=no_dev,
-        auto_extra=auto_extra,
-        locked=locked,
-        exact=exact,
-        require_hashes=require_hashes,
-        catalogs=as_paths(catalogs),
-        skip_patches=tuple(skip_patches),
-    ).validated()
+    spec = InstallSpec.from_keywords(locals(), project=member_folder(as_path(project), package))
     outputs = {"--timeline": timeline, "--sbom": sbom}
     require_own_files(outputs, [machine, spec.lock, *spec.requirements])
     if write_lock and not (project or lock):

@@ -27,7 +27,7 @@ from gpuenv._locks.requirements import (
     parse_pin,
     parse_requirements,
 )
-from gpuenv._locks.shipped import parse_release, recipe_for
+from gpuenv._locks.shipped import recipe_for
 from gpuenv._locks.verdicts import unverifiable_findings
 from gpuenv._machine.vendors import Target, is_cupy
 from gpuenv._resolve.compile import NoSolution
@@ -194,12 +194,11 @@ class LockSet:
         )
 
     def _resolver(self, target: Target) -> Resolver:
-        spec, recipe = self.spec, recipe_for(self.catalog, target)
         own = [self.earlier[target]] if target in self.earlier else []
         return Resolver(
             uv=self.uv,
             catalog=self.catalog,
-            recipe=recipe,
+            recipe=recipe_for(self.catalog, target),
             inputs=self.inputs,
             platforms=self._platforms(target),
             python_options=(
@@ -207,17 +206,11 @@ class LockSet:
                 f"--python={sys.executable}",
                 f"--python-version={self._oldest_release}",
             ),
-            extras=spec.extras,
-            all_extras=spec.all_extras,
-            groups=spec.groups,
-            cupy=parse_release(recipe, spec.cupy) if spec.cupy else None,
-            math_libs=spec.math_libs,
+            spec=self.spec,
             earlier=[
                 *(pin for lock in own for pin in lock.pins if not is_shared(pin)),
                 *newest_shared([*own, *self.earlier.values()]),
             ],
-            upgrade=spec.upgrade,
-            upgrade_packages=spec.upgrade_packages,
         )
 
     @property

@@ -1,25 +1,26 @@
 """Turns --extra, --all-extras and --group into uv's options for the `pyproject.toml` files among the inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
 from gpuenv._machine.vendors import Target, vendor_of_distribution
 from gpuenv._resolve.inputs import Inputs, named
+from gpuenv._spec import InstallSpec
 from gpuenv._support.fields import Table
 from gpuenv.errors import bad_input
 
 
-def selection_options(
-    inputs: Inputs, target: Target, extras: Sequence[str], groups: Sequence[str], *, all_extras: bool
-) -> list[str]:
-    if (extras or all_extras) and all(file.kind in ("requirements", "script") for file in inputs.files):
+def selection_options(inputs: Inputs, target: Target, spec: InstallSpec) -> list[str]:
+    if (spec.extras or spec.all_extras) and all(
+        file.kind in ("requirements", "script") for file in inputs.files
+    ):
         raise bad_input("extras belong to a pyproject.toml, and none of the files is one")
-    chosen = list(extras)
-    for project in inputs.projects if all_extras else ():
+    chosen = list(spec.extras)
+    for project in inputs.projects if spec.all_extras else ():
         chosen += [extra for extra in _extras(project) if _suits(project, extra, target)]
     options = [f"--extra={extra}" for extra in dict.fromkeys(chosen)]
-    for group in groups:
+    for group in spec.groups:
         owners = [project for project in inputs.projects if group in _groups(project)]
         if not owners:
             raise bad_input(f"no pyproject.toml among the files has the dependency group {group}")

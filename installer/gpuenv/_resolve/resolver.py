@@ -21,6 +21,7 @@ from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Lock, Pin
 from gpuenv._locks.platform import Platform
 from gpuenv._locks.requirements import linked_wheels, with_hashes
+from gpuenv._locks.shipped import parse_release
 from gpuenv._locks.verdicts import unverifiable_findings
 from gpuenv._machine.vendors import NVIDIA, Target
 from gpuenv._resolve import neighbours
@@ -31,12 +32,17 @@ from gpuenv._resolve.gpu_extras import selection_options
 from gpuenv._resolve.inputs import Inputs, named
 from gpuenv._resolve.toolkit_fit import ToolkitFit
 from gpuenv._resolve.trusted_hashes import HashJudge
+from gpuenv._spec import InstallSpec
 from gpuenv._support.hashing import hash_file
 from gpuenv.errors import GpuenvError, bad_input
 from gpuenv.report import Finding
 
 if TYPE_CHECKING:
     from gpuenv._locks.listing import Listings
+
+
+class CupyConflict(NoSolution):
+    """No release of the target's CuPy goes with the other requirements."""
 
 
 @dataclass(frozen=True)
@@ -61,20 +67,14 @@ class Resolver:
     inputs: Inputs
     platforms: Sequence[Platform]  # all that the result is for
     python_options: tuple[str, ...]
-    extras: Sequence[str] = ()
-    all_extras: bool = False
-    groups: Sequence[str] = ()
-    cupy: Version | None = None
-    math_libs: bool = False
+    spec: InstallSpec  # for its extras, groups, CuPy, math libraries and upgrades
     earlier: Sequence[Pin] = ()  # these versions stay if they can
-    upgrade: bool = False
-    upgrade_packages: Sequence[str] = ()
     other_targets: Sequence[Target] = ()  # that the caller will turn to if the packages need one
 
     def resolve(self, limits: Sequence[str] = ()) -> Resolution:
         """`limits` are further constraints."""
         real = self.recipe.target.distribution
-        wanted = [f"{real}=={self.cupy}" if self.cupy else real]
+        wanted = [f"{real}=={self._asked_release}" if self._asked_release else real]
         limits = [*limits, *(str(each) for each in self._upgraded if each.specifier)]
         compiler = self._compiler_with(self._aliases())
         found = self._first(compiler, wanted, limits)
@@ -116,12 +116,12 @@ class Resolver:
         is_installed = all(
             name in installed and pin.version in (None, installed[name]) for name, pin in pins.items()
         )
-        if self.upgrade or self.upgrade_packages or not (python and installed and is_installed):
+        if self.spec.upgrade or self.spec.upgrade_packages or not (python and installed and is_installed):
             return False
         if locked:
             wanted = [name for name in pins if is_of_toolkit(name) or name == real]
         else:
-            toolkit = [*self.recipe.requires, *(self.recipe.math if self.math_libs else ())]
+            toolkit = [*self.recipe.requires, *(self.recipe.math if self.spec.math_libs else ())]
             wanted = [real, *map(str, of_any_minor(toolkit, self.recipe.target.major))]
         releases = filter(
             None, (original_release(version) for name, version in installed.items() if means_cupy(name))
@@ -149,7 +149,7 @@ class Resolver:
                 )
         refresh = [f"--refresh-package={each.name}" for each in self._upgraded]
         try:
-            found = compiler.compile(wanted, limits, *(["--refresh"] if self.upgrade else refresh))
+            found = compiler.compile(wanted, limits, *(["--refresh"] if self.spec.upgrade else refresh))
             # uv's cache misses an edit to a file that a build script reads. This option refreshes offline too.
             folders = [f"--upgrade-package={each.pin.name}" for each in found if each.pin.kind == "directory"]
             return compiler.compile(wanted, limits, *folders) if folders else found
@@ -159,11 +159,16 @@ class Resolver:
     def _explained(
         self, compiler: Compiler, error: NoSolution, wanted: Sequence[str], limits: Sequence[str]
     ) -> NoSolution:
-        """uv's reason goes through every alias in turn. It is short when the ranges are on the real wheel."""
-        target = self.recipe.target
+        """A CupyConflict if there is a solution without CuPy."""
+        target, excludes = self.recipe.target, self.uv.scratch / "excludes.in"
+        excludes.write_text("\n".join(cupy_names()))
+        try:
+            compiler.compile([], limits, f"--excludes={excludes}")
+        except GpuenvError:
+            return error
+        # uv's reason goes through every alias in turn. It is short when the ranges are on the real wheel.
         direct = [each for each in self.inputs.direct if means_cupy(each.name) and not each.marker]
         if wanted and direct:
-            excludes = self.uv.scratch / "excludes.in"
             excludes.write_text("\n".join(set(cupy_names()) - {target.distribution}))
             ranges = [f"{target.distribution}{each.specifier}" for each in direct]
             try:
@@ -171,12 +176,10 @@ class Resolver:
             except NoSolution as shorter:
                 error = shorter
         finding = error.findings[0]
-        if "cupy" in "".join(finding.evidence):
-            releases = sorted({alias.version for alias in compiler.aliases if alias.name == "cupy"})
-            span = " to ".join(map(str, dict.fromkeys((*releases[:1], *releases[-1:]))))
-            note = f"for the target {target.name}, every name of CuPy means {target.distribution}, in its releases {span}"
-            finding = replace(finding, evidence=(*finding.evidence, note))
-        return NoSolution(finding)
+        releases = sorted({alias.version for alias in compiler.aliases if alias.name == "cupy"})
+        span = " to ".join(map(str, dict.fromkeys((*releases[:1], *releases[-1:]))))
+        note = f"for the target {target.name}, every name of CuPy means {target.distribution}, in its releases {span}"
+        return CupyConflict(replace(finding, evidence=(*finding.evidence, note)))
 
     def _with_best_release(
         self, compiler: Compiler, found: list[Resolved], wanted: Sequence[str], limits: Sequence[str]
@@ -184,7 +187,7 @@ class Resolver:
         """The earlier release, else the default, else one without a defect that no patch repairs."""
         real = self.recipe.target.distribution
         chosen = {original_release(each.pin.version) for each in found if each.pin.name == real}
-        if self.cupy or chosen <= {self.recipe.cupy, self._preferred_release}:
+        if self._asked_release or chosen <= {self.recipe.cupy, self._preferred_release}:
             return found
         askers = {name for each in _cupys(found) for name in each.packages_asking if not means_cupy(name)}
         limits = [*limits, *held(each.pin for each in found if each.pin.name in askers)]
@@ -209,7 +212,7 @@ class Resolver:
             limits=limits,
             other_targets=self.other_targets,
         )
-        return fit.add([*recipe.requires, *(recipe.math if self.math_libs else ())], found)
+        return fit.add([*recipe.requires, *(recipe.math if self.spec.math_libs else ())], found)
 
     def _finished(
         self, compiler: Compiler, found: list[Resolved], locked_cupy: Pin | None = None
@@ -257,7 +260,7 @@ class Resolver:
 
     def _with_trusted_hashes(self, package: Resolved, judge: HashJudge) -> Resolved:
         pin = replace(package.pin, hashes=self._with_linked_files(package.pin))
-        is_upgraded = self.upgrade or any(each.name == pin.name for each in self._upgraded)
+        is_upgraded = self.spec.upgrade or any(each.name == pin.name for each in self._upgraded)
         pin = replace(pin, hashes=judge.hashes_for(pin, is_upgraded=is_upgraded))
         if pin.hashes == package.pin.hashes:
             return package
@@ -278,9 +281,7 @@ class Resolver:
         real = [pin for pin in self._kept if pin.name == target.distribution]
         names = set(cupy_names()) - {pin.name for pin in real}
         release = self._preferred_release
-        selection = selection_options(
-            self.inputs, target, self.extras, self.groups, all_extras=self.all_extras
-        )
+        selection = selection_options(self.inputs, target, self.spec)
         return Compiler(
             uv=self.uv,
             inputs=self.inputs,
@@ -300,13 +301,17 @@ class Resolver:
         releases = listed if listed and listed == public else releases | public
         return cupy_aliases(real, releases, self._any_math_libraries)
 
+    @cached_property
+    def _asked_release(self) -> Version | None:
+        return parse_release(self.recipe, self.spec.cupy) if self.spec.cupy else None
+
     @property
     def _any_math_libraries(self) -> list[Requirement]:
         return of_any_minor(self.recipe.math, self.recipe.target.major)
 
     @cached_property
     def _upgraded(self) -> list[Requirement]:
-        upgraded = list(named(self.upgrade_packages))
+        upgraded = list(named(self.spec.upgrade_packages))
         for each in upgraded:
             each.name = self.recipe.target.distribution if means_cupy(each.name) else each.name
         return upgraded
@@ -314,13 +319,13 @@ class Resolver:
     @cached_property
     def _kept(self) -> list[Pin]:
         freed = {each.name for each in self._upgraded}
-        earlier = () if self.upgrade else self.earlier
+        earlier = () if self.spec.upgrade else self.earlier
         return [pin for pin in earlier if pin.kind == "registry" and pin.name not in freed]
 
     @property
     def _preferred_release(self) -> Version:
         earlier = (pin.version for pin in self._kept if pin.name == self.recipe.target.distribution)
-        return self.cupy or next(earlier, None) or self.recipe.cupy
+        return self._asked_release or next(earlier, None) or self.recipe.cupy
 
     @cached_property
     def _bad_releases(self) -> set[Version]:

@@ -11,6 +11,7 @@ from gpuenv._resolve.inputs import read_inputs
 from gpuenv._resolve.kept import has_same_conditions, lock_to_keep, open_kept
 from gpuenv._resolve.resolver import Resolver
 from gpuenv._sources.selection import ADDED, Destination, Selection, Source
+from gpuenv._spec import InstallSpec
 from gpuenv.errors import GpuenvError
 from gpuenv.report import Finding
 
@@ -41,10 +42,9 @@ def with_additions(selection: Selection, source: Source, uv: Uv, destination: De
         inputs=replace(inputs, options=list(lock.options)),
         platforms=[platform],
         python_options=destination.uv_options,
-        math_libs=math_libs,
+        # The extras and groups are those of the lock.
+        spec=InstallSpec(math_libs=math_libs, upgrade=spec.upgrade, upgrade_packages=spec.upgrade_packages),
         earlier=added.pins if added else (),
-        upgrade=spec.upgrade,
-        upgrade_packages=spec.upgrade_packages,
     )
     if not (
         added

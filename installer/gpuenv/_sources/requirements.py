@@ -7,15 +7,14 @@ from dataclasses import replace
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Lock
-from gpuenv._locks.shipped import parse_release, recipe_for
+from gpuenv._locks.shipped import recipe_for
 from gpuenv._machine.choice import TargetChoice, choose_target, objection
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target, target_of_distribution, targets_of
-from gpuenv._resolve.compile import NoSolution
 from gpuenv._resolve.inputs import read_inputs
 from gpuenv._resolve.kept import has_same_conditions, lock_to_keep, open_kept
 from gpuenv._resolve.neighbours import CudaConflict
-from gpuenv._resolve.resolver import Resolver
+from gpuenv._resolve.resolver import CupyConflict, Resolver
 from gpuenv._sources.selection import Destination, Selection, Source
 from gpuenv._spec import InstallSpec
 from gpuenv.errors import InputError
@@ -65,8 +64,8 @@ class RequirementsSource(Source):
                 raise
             choice = self._choice(conflict.way_out, f"{conflict.findings[0].evidence[0]}, so CuPy follows")
             return choice, *self._resolve(uv, destination, choice.target, kept)
-        except NoSolution as error:
-            for target in others if "cupy" in "".join(error.findings[0].evidence) else ():
+        except CupyConflict:
+            for target in others:
                 with suppress(InputError):
                     choice = self._choice(
                         target, f"no release of {ideal.distribution} meets the requirements"
@@ -124,21 +123,14 @@ class RequirementsSource(Source):
         kept: Lock | None,
         others: Sequence[Target] = (),
     ) -> Resolver:
-        spec, recipe = self.spec, recipe_for(self.catalog, target)
         return Resolver(
             uv=uv,
             catalog=self.catalog,
-            recipe=recipe,
+            recipe=recipe_for(self.catalog, target),
             inputs=self._inputs,
             platforms=[destination.platform],
             python_options=destination.uv_options,
-            extras=spec.extras,
-            all_extras=spec.all_extras,
-            groups=spec.groups,
-            cupy=parse_release(recipe, spec.cupy) if spec.cupy else None,
-            math_libs=spec.math_libs,
+            spec=self.spec,
             earlier=kept.pins if kept else (),
-            upgrade=spec.upgrade,
-            upgrade_packages=spec.upgrade_packages,
             other_targets=others,
         )

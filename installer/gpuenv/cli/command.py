@@ -3,14 +3,15 @@
 import argparse
 import textwrap
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
-from gpuenv.cli.options import (
-    add_output_options,
-)
+from gpuenv.cli.functions import Function
+from gpuenv.cli.options import add_output_options
 from gpuenv.cli.streams import lost_output
+from gpuenv.cli.terminal import Line
+from gpuenv.cli.views import report_lines
 from gpuenv.errors import bad_input
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
@@ -26,10 +27,10 @@ _EXIT_CODES = """exit codes:
 
 @dataclass(frozen=True)
 class Command:
-    """What a command calls, and how its result is printed. Each is imported only when the command runs."""
+    """What a command calls, and how its result is printed."""
 
-    function: str
-    view: str = "gpuenv.cli.views:report_lines"
+    load_function: Callable[[], Function]
+    view: Callable[[Any], Iterable[Line]] = report_lines
     summary_line: int = -1  # the line of the view that --quiet keeps
 
 

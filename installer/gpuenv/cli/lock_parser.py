@@ -3,17 +3,16 @@
 from argparse import ArgumentParser
 
 from gpuenv._machine.vendors import TARGETS
+from gpuenv._spec import PACKAGES
+from gpuenv.cli import functions, views
 from gpuenv.cli.command import Command, Commands, add_command, add_group
 from gpuenv.cli.options import (
     add_catalogs,
     add_dry_run,
-    add_group_options,
-    add_list,
     add_output_options,
     add_path,
-    add_requirement_options,
+    add_section,
     add_switch,
-    add_upgrade_options,
     path,
 )
 
@@ -32,7 +31,7 @@ def _add_lock_create(commands: Commands) -> None:
     parser = add_command(
         commands,
         "create",
-        Command("gpuenv.create_locks:create_locks", "gpuenv.cli.views:lock_lines"),
+        Command(functions.create_locks, views.lock_lines),
         "Resolve your requirements into one lock for each kind of GPU.",
         "Every package that the locks share gets the same version. Running it again keeps the versions.",
         ["lock create requirements.txt --target cuda12 --target rocm7 -o locks"],
@@ -55,12 +54,7 @@ def _add_lock_create(commands: Commands) -> None:
     )
     add_switch(parser, "--check", "Write nothing, and fail if a lock is out of date.")
     add_dry_run(parser)
-    packages = parser.add_argument_group("which packages")
-    add_requirement_options(packages)
-    add_list(packages, "--extra", "NAME", "Include this extra of the pyproject.toml.", dest="extras")
-    add_group_options(packages)
-    add_upgrade_options(packages)
-    add_catalogs(packages)
+    add_section(parser, "lock create", PACKAGES)
     add_output_options(parser)
 
 
@@ -79,7 +73,7 @@ def _add_lock_audit(commands: Commands) -> None:
     parser = add_command(
         commands,
         "audit",
-        Command("gpuenv.audit:audit_lock"),
+        Command(functions.audit_lock),
         "Compare a lock's hashes with what the package indexes serve now.",
         "By default, it audits the uv project in this folder.",
         ["lock audit", "lock audit --lock requirements.txt --download"],
@@ -101,7 +95,7 @@ def _add_lock_allow(commands: Commands) -> None:
     parser = add_command(
         commands,
         "allow",
-        Command("gpuenv.allow:allow_wheel"),
+        Command(functions.allow_wheel),
         "Add a wheel whose hash has changed to your site's allowlist.",
         "Use it when an index serves a different file under a locked name, and you know why.",
         ["lock allow --catalog site --locked old/NAME.whl --served new/NAME.whl --evidence URL"],
@@ -139,7 +133,7 @@ def _add_lock_update(commands: Commands) -> None:
     parser = add_command(
         commands,
         "update",
-        Command("gpuenv.update_locks:update_locks"),
+        Command(functions.update_locks),
         "Regenerate the lock of each target from recipes.toml.",
         "This is for people who maintain gpuenv or a site's catalog.",
         ["lock update --target cuda12 --into site"],

@@ -3,7 +3,6 @@
 import inspect
 import json
 import logging
-import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -109,7 +108,7 @@ def _start_logging(verbosity: int) -> None:
 
 
 def _call(command: Command, options: dict[str, Any], output: Output, progress: PlainProgress) -> Any:
-    function = pkgutil.resolve_name(command.function)
+    function = command.load_function()
     parameters = inspect.signature(function).parameters
     if "observer" in parameters:
         options["observer"] = SILENT if output.quiet and output.verbose < 2 else progress
@@ -136,7 +135,7 @@ def _print_result(result: Result, command: Command, output: Output) -> None:
         return
     if isinstance(result, Report) and not output.advisories:
         result = views.fold_minor_advisories(result)
-    lines = list(pkgutil.resolve_name(command.view)(result))
+    lines = list(command.view(result))
     if output.quiet:
         urgent = [each for each in result.findings if each.severity == "error" or each.id == SET_ASIDE]
         lines = [*views.finding_lines(urgent), lines[command.summary_line]]

@@ -3,8 +3,10 @@
 import argparse
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import Any
 
 from gpuenv._machine.vendors import TARGETS
+from gpuenv._spec import OPTIONS, OWN_LOCK, PACKAGES, Option
 from gpuenv.report import CHECKS_BY_LEVEL
 
 Options = argparse._ActionsContainer  # a parser, or one section of its help
@@ -36,15 +38,34 @@ def add_dry_run(options: Options) -> None:
     add_switch(options, "--dry-run", "Show what would change, and change nothing.")
 
 
-def add_catalogs(options: Options) -> None:
+def add_spec_option(options: Options, option: Option) -> None:
+    settings: dict[str, Any] = {"action": "store_true" if option.sets else "store_false"}
+    if option.metavar:
+        settings = {"action": "append" if option.is_list else "store", "metavar": option.metavar}
+        settings |= {"type": path} if option.is_path else {}
+    help = f"{option.help} Can be repeated." if option.is_list else option.help
     options.add_argument(
-        "--catalog",
-        dest="catalogs",
-        action="append",
-        type=path,
-        metavar="DIR",
-        help="Also use this catalog: a folder with your site's own patches/ or lockfiles/. Can be repeated.",
+        *sorted(option.flags, key=lambda flag: len(flag) > 2), dest=option.name, help=help, **settings
     )
+
+
+def spec_option(name: str) -> Option:
+    return next(option for option in OPTIONS if option.name == name)
+
+
+def add_catalogs(options: Options) -> None:
+    add_spec_option(options, spec_option("catalogs"))
+
+
+def add_section(
+    parser: ArgumentParser, command: str, section: str, description: str | None = None
+) -> Options:
+    """With all of InstallSpec's options that belong there."""
+    options = parser.add_argument_group(section, description)
+    for option in OPTIONS:
+        if option.section == section and command in option.commands:
+            add_spec_option(options, option)
+    return options
 
 
 def add_environment_options(parser: ArgumentParser) -> None:
@@ -63,13 +84,7 @@ def add_machine_options(parser: ArgumentParser, *, target_help: str | None) -> N
     options = parser.add_argument_group("which GPU")
     if target_help:
         options.add_argument("--target", type=str.lower, choices=["auto", *TARGETS], help=target_help)
-    add_list(
-        options,
-        "--arch",
-        "ARCH",
-        "Compile for this GPU architecture, such as gfx942 or sm_90, instead of the GPUs that were found.",
-        dest="archs",
-    )
+    add_spec_option(options, spec_option("archs"))
     add_path(
         options,
         "--machine",
@@ -115,96 +130,19 @@ def add_check_options(parser: ArgumentParser) -> Options:
     return options
 
 
-def add_package_options(parser: ArgumentParser) -> Options:
-    options = parser.add_argument_group("which packages")
-    options.add_argument(
+def add_source_options(parser: ArgumentParser, command: str) -> Options:
+    """For `install` and `bundle`. Returns the section about the user's own lock."""
+    add_machine_options(parser, target_help=spec_option("target").help)
+    add_section(parser, command, PACKAGES).add_argument(
         "--python",
         metavar="PYTHON",
         help="The Python for the environment: a version such as 3.12, or a path.",
     )
-    options.add_argument(
-        "-r",
-        "--requirements",
-        "--requirement",
-        action="append",
-        type=path,
-        metavar="FILE",
-        help="Resolve these requirements together with CuPy. FILE is a requirements file, a pyproject.toml, "
-        "or a script with inline metadata. Can be repeated.",
-    )
-    add_requirement_options(options)
-    add_list(options, "--skip-patch", "ID", "Do not apply this patch.", dest="skip_patches")
-    add_catalogs(options)
-    return options
-
-
-def add_requirement_options(options: Options) -> None:
-    add_list(
-        options, "--with", "REQUIREMENT", "Add this package, such as 'scipy>=1.14'.", dest="with_packages"
-    )
-    options.add_argument(
-        "--cupy", metavar="VERSION", help="Use this CuPy release instead of the default one."
-    )
-    add_switch(options, "--math-libs", "Add cuBLAS, cuFFT, cuRAND, cuSOLVER and cuSPARSE (1 to 2 GB).")
-
-
-def add_upgrade_options(options: Options) -> None:
-    options.add_argument(
-        "-U",
-        "--upgrade",
-        action="store_true",
-        help="Resolve the requirements again, and take newer versions.",
-    )
-    options.add_argument(
-        "-P",
-        "--upgrade-package",
-        dest="upgrade_packages",
-        action="append",
-        metavar="NAME",
-        help="Take a newer version of this package only. Can be repeated.",
-    )
-
-
-def add_group_options(options: Options) -> None:
-    add_switch(options, "--all-extras", "Include every extra, except those for other GPUs.")
-    add_list(options, "--group", "NAME", "Include this dependency group.", dest="groups")
-
-
-def add_own_lock_options(parser: ArgumentParser) -> Options:
-    options = parser.add_argument_group(
-        "your own lock", "Use the packages of your own lock file instead of the lock that gpuenv ships."
-    )
-    add_path(options, "--project", "DIR", "Use this uv project's uv.lock, environment and [tool.gpuenv].")
+    description = "Use the packages of your own lock file instead of the lock that gpuenv ships."
+    options = add_section(parser, command, OWN_LOCK, description)
     options.add_argument(
         "--package", metavar="NAME", help="With --project, use this member of its workspace."
     )
-    add_path(
-        options,
-        "--lock",
-        "FILE|DIR",
-        "Use this pylock.toml, this file of pinned requirements, or the right file in a folder of `gpuenv lock create`.",
-    )
-    add_list(
-        options,
-        "--extra",
-        "NAME",
-        "Include this extra. If no CuPy is included, gpuenv adds the extra that suits the machine.",
-        dest="extras",
-    )
-    options.add_argument(
-        "--no-auto-extra",
-        dest="auto_extra",
-        action="store_false",
-        help="Add neither an extra for CuPy, nor the NVRTC that a project lacks.",
-    )
-    add_group_options(options)
-    add_list(options, "--no-group", "NAME", "Leave out this dependency group.", dest="no_groups")
-    add_list(
-        options, "--only-group", "NAME", "Include this dependency group and nothing else.", dest="only_groups"
-    )
-    add_switch(options, "--no-dev", "Leave out the dependency group `dev`.")
-    add_switch(options, "--require-hashes", "Fail if the lock has no hash for a package.")
-    add_switch(options, "--locked", "Fail if uv.lock is out of date.")
     return options
 
 

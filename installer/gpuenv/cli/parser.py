@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 
 from gpuenv import __version__
 from gpuenv._machine.vendors import TARGETS
+from gpuenv.cli import fleet_view, functions, views
 from gpuenv.cli.command import Command, Commands, Parser, add_command, epilog_with
 from gpuenv.cli.lock_parser import add_lock
 from gpuenv.cli.options import (
@@ -16,16 +17,13 @@ from gpuenv.cli.options import (
     add_list,
     add_machine_options,
     add_output_options,
-    add_own_lock_options,
-    add_package_options,
     add_path,
+    add_source_options,
     add_switch,
-    add_upgrade_options,
     path,
+    spec_option,
 )
 from gpuenv.cli.patch_parser import add_patch
-
-_CHOOSE_TARGET = "Use the CuPy build for this version of CUDA or ROCm. The default, `auto`, detects it."
 
 
 def build_parser() -> ArgumentParser:
@@ -75,7 +73,7 @@ def _add_install(commands: Commands) -> None:
     parser = add_command(
         commands,
         "install",
-        Command("gpuenv.install:install"),
+        Command(functions.install),
         "Create a CuPy environment, or repair one, and check it.",
         "gpuenv chooses the CuPy build for this machine, installs the locked packages and applies the patches.",
         [
@@ -88,20 +86,7 @@ def _add_install(commands: Commands) -> None:
     add_path(parser, "--venv", "DIR", "Install into this virtual environment. The default is .venv.")
     add_switch(parser, "--rehash", "Verify every installed file, even if its size and times are unchanged.")
     add_dry_run(parser)
-    add_machine_options(parser, target_help=_CHOOSE_TARGET)
-    packages = add_package_options(parser)
-    add_upgrade_options(packages)
-    add_path(packages, "--bundle", "DIR", "Install without a network, from a folder made by `gpuenv bundle`.")
-    add_switch(
-        packages, "--exact", "Remove packages that are not in the lock. This is the default with --project."
-    )
-    packages.add_argument(
-        "--inexact",
-        dest="exact",
-        action="store_false",
-        help="Keep packages that are not in the lock. This is the default without --project.",
-    )
-    own_lock = add_own_lock_options(parser)
+    own_lock = add_source_options(parser, "install")
     add_switch(
         own_lock, "--write-lock", "If the allowlist replaces a hash, write the new one into your lock."
     )
@@ -113,7 +98,7 @@ def _add_check(commands: Commands) -> None:
     parser = add_command(
         commands,
         "check",
-        Command("gpuenv.check:check"),
+        Command(functions.check),
         "Check that an existing CuPy environment works.",
         "It changes nothing, and also works on environments that gpuenv did not create.",
         ["check", "check --level gpu", "check --quick --strict --venv /shared/cupy"],
@@ -134,7 +119,7 @@ def _add_diagnose(commands: Commands) -> None:
     parser = add_command(
         commands,
         "diagnose",
-        Command("gpuenv.diagnose:diagnose"),
+        Command(functions.diagnose),
         "Find out why a CuPy installation is broken, and repair it.",
         "Nothing is changed unless you give --fix.",
         ["diagnose", "diagnose --fix", "diagnose --log job.log"],
@@ -164,12 +149,12 @@ def _add_detect(commands: Commands) -> None:
     parser = add_command(
         commands,
         "detect",
-        Command("gpuenv.detect:detect", "gpuenv.cli.views:detection_lines", summary_line=0),
+        Command(functions.detect, views.detection_lines, summary_line=0),
         "Show this machine's GPUs and drivers, and which CuPy suits them.",
         "It exits with 1 if no CuPy wheel works on this machine.",
         ["detect", "detect --json > node.json"],
     )
-    add_machine_options(parser, target_help=_CHOOSE_TARGET)
+    add_machine_options(parser, target_help=spec_option("target").help)
     add_output_options(parser)
 
 
@@ -177,7 +162,7 @@ def _add_bundle(commands: Commands) -> None:
     parser = add_command(
         commands,
         "bundle",
-        Command("gpuenv.bundle:bundle", "gpuenv.cli.views:bundle_lines"),
+        Command(functions.bundle, views.bundle_lines),
         "Download everything that an offline machine needs for an install.",
         "Copy the folder to that machine, and run the install.sh in it.",
         ["bundle cupy-bundle --target cuda12 --python 3.12"],
@@ -186,9 +171,9 @@ def _add_bundle(commands: Commands) -> None:
         "folder", type=path, metavar="DIR", help="A new or empty folder, or an earlier bundle to update."
     )
     add_dry_run(parser)
-    add_machine_options(parser, target_help=_CHOOSE_TARGET)
-    add_package_options(parser)
-    add_list(add_own_lock_options(parser), "--leave-out", "NAME", "Leave this package out of the bundle.")
+    add_list(
+        add_source_options(parser, "bundle"), "--leave-out", "NAME", "Leave this package out of the bundle."
+    )
     add_output_options(parser)
 
 
@@ -196,7 +181,7 @@ def _add_wheel(commands: Commands) -> None:
     parser = add_command(
         commands,
         "wheel",
-        Command("gpuenv.wheel:wheel", "gpuenv.cli.views:wheel_lines"),
+        Command(functions.wheel, views.wheel_lines),
         "Write wheels that have the patches built in, for pip, uv or Poetry to install.",
         "It needs no GPU and no environment.",
         ["wheel -o wheels --target rocm7 --python 3.12", "wheel -o wheels --project . --write"],
@@ -246,7 +231,7 @@ def _add_report(commands: Commands) -> None:
     parser = add_command(
         commands,
         "report",
-        Command("gpuenv.fleet.merge:merge_reports", "gpuenv.cli.fleet_view:fleet_lines"),
+        Command(functions.merge_reports, fleet_view.fleet_lines),
         "Merge the check results of many cluster nodes.",
         "It lists the nodes that differ from the rest as odd, and those that sent no report as silent.",
         ["report reports/ --nodes 'n[01-64]'"],

@@ -1,5 +1,6 @@
 """The `patch` commands, with their help and their options."""
 
+from gpuenv.cli import functions
 from gpuenv.cli.command import Command, Commands, add_command, add_group
 from gpuenv.cli.options import (
     add_catalogs,
@@ -21,7 +22,7 @@ def add_patch(commands: Commands) -> None:
 
 
 def _add_patch_status_apply_and_revert(commands: Commands) -> None:
-    show, change = Command("gpuenv.patch:patch_status"), Command("gpuenv.patch:apply_patches")
+    show, change = Command(functions.patch_status), Command(functions.apply_patches)
     status = add_command(commands, "status", show, "Show which patches are applied, needed or in conflict.")
     apply = add_command(commands, "apply", change, "Apply the patches that the installed packages need.")
     revert = add_command(commands, "revert", change, "Remove patches, and restore the original files.")
@@ -41,7 +42,7 @@ def _add_patch_edit(commands: Commands) -> None:
     parser = add_command(
         commands,
         "edit",
-        Command("gpuenv.patch_authoring:edit_patch"),
+        Command(functions.edit_patch),
         "Copy a package's original files, so that you can edit them.",
         "Afterwards, `gpuenv patch save` turns your edits into a patch.",
         ["patch edit cupy-cuda12x --into work"],
@@ -60,7 +61,7 @@ def _add_patch_save(commands: Commands) -> None:
     parser = add_command(
         commands,
         "save",
-        Command("gpuenv.patch_authoring:save_patch"),
+        Command(functions.save_patch),
         "Save your edits as a patch in a catalog.",
         "If the catalog already has the patch, its changes for other releases are kept.",
         ["patch save work --id my-fix --catalog site"],

@@ -1,8 +1,7 @@
-"""The parser names functions and arguments as text, so nothing but a test sees a slip."""
+"""The parser names the arguments of functions as text, so nothing but a test sees a slip."""
 
 import argparse
 import inspect
-import pkgutil
 import re
 import shlex
 import sys
@@ -31,15 +30,14 @@ def test_options_are_arguments_of_the_function_and_examples_parse(parser):
         "help",
         *(field.name for field in fields(Output)),
     }
-    assert options <= inspect.signature(pkgutil.resolve_name(command.function)).parameters.keys()
-    assert callable(pkgutil.resolve_name(command.view))
+    assert options <= inspect.signature(command.load_function()).parameters.keys()
     for example in re.findall(r"^  gpuenv ([^>\n]*)", parser.epilog, re.MULTILINE):
         assert build_parser().parse_args(shlex.split(example)).command == command
 
 
 def test_starting_imports_no_command():
     loaded = run(sys.executable, "-c", "import sys, gpuenv.cli.main; print(*sys.modules)").out.split()
-    assert not {"gpuenv.detect", "gpuenv._catalog", "gpuenv._artifacts", "requests", "rich", "shtab"} & set(
+    assert not {"gpuenv.detect", "gpuenv._catalog", "gpuenv._bundle", "requests", "rich", "shtab"} & set(
         loaded
     )
 
