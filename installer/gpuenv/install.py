@@ -5,12 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gpuenv._change.driver import carry_out
+from gpuenv._change.freshness import with_outdated
+from gpuenv._change.from_selection import (
+    change_for,
+    is_done,
+    plan_install,
+    preview,
+    remarks_on,
+    with_repairs_written,
+)
+from gpuenv._change.marks import exclusive, note_result
 from gpuenv._change.rocm_devel import with_devel_unpacked
-from gpuenv._change.sync import Sync
 from gpuenv._checks.options import parse_check_options, require_own_files, require_replaceable
 from gpuenv._diagnosis.examine import examine
 from gpuenv._environment.environment import DEFAULT_VENV, machine_for
-from gpuenv._environment.state import note_result
+from gpuenv._environment.start import find_start
+from gpuenv._environment.state import recall_hashes
 from gpuenv._export.sbom import with_sbom
 from gpuenv._index.uv import Uv
 from gpuenv._machine.detect import detect_machine
@@ -19,9 +30,10 @@ from gpuenv._sources.open import open_source
 from gpuenv._sources.project_settings import member_folder, venv_for
 from gpuenv._spec import InstallSpec
 from gpuenv._support.files import install_scratch
+from gpuenv._support.hashing import Hasher
 from gpuenv._support.locations import StrPath, as_path
 from gpuenv._support.set_aside import moved_notices, naming_moves_on_failure
-from gpuenv.errors import bad_input
+from gpuenv.errors import InputError, bad_input
 from gpuenv.observer import SILENT, Observer
 from gpuenv.report import Report, with_warnings_as_errors
 
@@ -83,6 +95,8 @@ def install(
     require_own_files(outputs, [machine, spec.lock, *spec.requirements])
     if write_lock and not (project or lock):
         raise bad_input("--write-lock needs --project DIR or --lock FILE")
+
+    # The machine decides the target, and with it which CuPy the source offers.
     here = detect_machine()
     folder = venv_for(spec.project, as_path(venv), None) or DEFAULT_VENV
     source = open_source(spec, machine_for(folder, options.machine or here, is_here=not machine), observer)
@@ -94,34 +108,58 @@ def install(
     root = Path(os.path.abspath(venv or source.default_venv))
     require_replaceable(root, outputs)
 
+    catalog, hasher = source.catalog, Hasher(None if rehash else recall_hashes(root))
     with install_scratch() as scratch:
         uv = Uv(scratch, observer, spec.for_receipt().project, offline=bundle is not None)
-        sync = Sync(
-            root=root,
-            source=source,
-            uv=uv,
-            python=python and os.fspath(python),
-            rehash=rehash,
-            write_lock=write_lock,
-            must_compile=options.level != "files",
-        )
-        if dry_run:
-            return with_warnings_as_errors(sync.preview()) if strict else sync.preview()
-        synced = sync.run()
+        while True:
+            # Choose the Python, and then resolve the requirements or read the lock for it. Nothing is written yet.
+            start = find_start(root, source, uv, python and os.fspath(python), hasher, dry_run=dry_run)
+            selection = source.select(uv, start.destination(must_compile=options.level != "files"))
+            if selection.unusable:
+                raise InputError(*selection.unusable.values())
+            selection = selection.vetted(catalog, start.python.platform)
+            if start.snapshot:
+                selection = with_outdated(selection, start.snapshot, uv)
 
-    choice = synced.selection.choice
-    options = replace(
-        options, target=None, recall_failures=False, archs=choice.archs if choice else options.archs
-    )
-    snapshot = with_devel_unpacked(synced.snapshot, here, observer)
+            plan = plan_install(start, selection, catalog, write_lock=write_lock)
+            if dry_run:
+                report = selection.added_to(preview(plan, start, selection, source, uv))
+                return with_warnings_as_errors(report) if strict else report
+            # With nothing to do it takes no lock, so that a thousand jobs can ask at once.
+            if start.snapshot and not write_lock and is_done(plan, start.snapshot, selection):
+                snapshot, done = start.snapshot, Report()
+                break
+
+            with exclusive(root, observer):
+                if (now := start.again()) is None:
+                    continue
+                plan = plan_install(now, selection, catalog, write_lock=write_lock)
+                if change := change_for(plan, now, selection, catalog):
+                    # Stage, verify, move in, patch, and write the receipt.
+                    snapshot, notes = carry_out(change, uv)
+                    done = Report(
+                        changes=plan.describe(),
+                        findings=(*notes, *remarks_on(plan, now, selection, snapshot)),
+                    )
+                    done = with_repairs_written(done, snapshot, selection, uv) if write_lock else done
+                    break
+
+    # Check the result.
+    archs = selection.choice.archs if selection.choice else options.archs
+    options = replace(options, target=None, recall_failures=False, archs=archs)
+    snapshot = with_devel_unpacked(snapshot, here, observer)
     report = examine(snapshot, here, options, observer).report
     note_result(root, report)
-    report = synced.added_to(report)
-    advice = list(source.closing_advice(synced.selection, root))
-    if level == "files" and synced.selection.compiler_wheels(source.catalog):
+
+    findings = [*report.findings, *done.findings, *moved_notices(), *source.closing_advice(selection, root)]
+    if level == "files" and selection.compiler_wheels(catalog):
         # No check has looked for the compiler, and the machines that run the environment may have it.
-        lacking = synced.selection.foreseeable_problems(source.machine, source.catalog)
-        advice += [replace(finding, severity="info") for finding in lacking]
-    report = replace(report, findings=(*report.findings, *moved_notices(), *advice))
+        findings += [
+            replace(each, severity="info") for each in selection.foreseeable_problems(source.machine, catalog)
+        ]
+    repairs = (*report.hash_repairs, *done.hash_repairs)
+    report = selection.added_to(
+        replace(report, findings=tuple(findings), changes=done.changes, hash_repairs=repairs)
+    )
     report = with_warnings_as_errors(report) if strict else report
     return with_sbom(report, sbom, snapshot) if sbom else report

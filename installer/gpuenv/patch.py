@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuenv._change.patch_commands import change_patches, report_patches
+from gpuenv._change.patching import change_patches, report_patches
 from gpuenv._environment.locate import environment_named_by
 from gpuenv._environment.snapshot import Snapshot
 from gpuenv._sources.project_settings import catalog_for

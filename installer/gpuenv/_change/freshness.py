@@ -1,17 +1,18 @@
 """Asks uv which installed packages would come out differently today, where no hash can tell."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from gpuenv._change.delivery import Installer
 from gpuenv._change.staging import staged
 from gpuenv._environment.snapshot import Snapshot
-from gpuenv._locks.pins import Pin
+from gpuenv._index.uv import Uv
+from gpuenv._sources.selection import Selection
 from gpuenv.errors import GpuenvError
 
 
-def outdated_packages(pins: Iterable[Pin], snapshot: Snapshot, installer: Installer) -> frozenset[str]:
-    """Also those of which uv cannot tell, so that the install meets the failure and reports it."""
+def with_outdated(selection: Selection, snapshot: Snapshot, uv: Uv) -> Selection:
+    """Names the outdated packages. Also those of which uv cannot tell, so that the install meets the failure and reports it."""
+    pins, installer = selection.pins.values(), Installer(uv, selection.lock)
     installed = snapshot.receipt.packages_by_name if snapshot.receipt else {}
     unsure = [
         pin
@@ -34,4 +35,4 @@ def outdated_packages(pins: Iterable[Pin], snapshot: Snapshot, installer: Instal
         except GpuenvError:
             pass
         outdated.add(pin.name)
-    return frozenset(outdated)
+    return replace(selection, outdated=frozenset(outdated))

@@ -10,6 +10,7 @@ from gpuenv._catalog.defects import Patch
 from gpuenv._catalog.own_wheels import is_own
 from gpuenv._change.clearing import removable_bytecode
 from gpuenv._environment.distributions import Distribution
+from gpuenv._environment.installed_lock import is_intact
 from gpuenv._environment.patches import statuses
 from gpuenv._environment.receipt import InstalledPackage
 from gpuenv._environment.snapshot import Snapshot
@@ -150,18 +151,6 @@ def sharing_files_with(
     """Removing a distribution takes along the files that it shares with these."""
     doomed = {location for distribution in removed for location in distribution.locations.values()}
     return [d for d in installed if not doomed.isdisjoint(d.locations.values())]
-
-
-def is_intact(package: InstalledPackage, snapshot: Snapshot) -> bool:
-    found = snapshot.inventory.named(package.name)
-    if len(found) != 1 or found[0].version != package.version:
-        return False
-    # The fingerprint leaves out what differs from place to place, such as the first line of a script.
-    damaged = {found[0].locations[d.path] for d in snapshot.inventory.damage if d.distribution is found[0]}
-    return (
-        damaged <= snapshot.unpatched_hashes.keys()
-        and snapshot.unpatched_fingerprint(found[0]) == package.contents
-    )
 
 
 def _came_from(pin: Pin, package: InstalledPackage, snapshot: Snapshot) -> bool:

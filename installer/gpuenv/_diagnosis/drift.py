@@ -6,10 +6,10 @@ from contextlib import suppress
 from packaging.utils import parse_wheel_filename
 
 from gpuenv._catalog.catalog import read_allowlists
-from gpuenv._change.restore import installed_pins
 from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._environment.hazards import other_environment_of, startup_files
+from gpuenv._environment.installed_lock import installed_pins
 from gpuenv._environment.patches import pristine_hashes
 from gpuenv._environment.receipt import Receipt
 from gpuenv._locks.pins import Pin

@@ -4,7 +4,9 @@ import shlex
 from dataclasses import replace
 
 from gpuenv._catalog.catalog import Catalog
-from gpuenv._change.relink import find_successor, relink
+from gpuenv._change.driver import carry_out
+from gpuenv._change.from_installed import find_successor, onto_python
+from gpuenv._change.marks import exclusive
 from gpuenv._diagnosis.repair import Confirm, fix_available
 from gpuenv._environment import state
 from gpuenv._environment.locate import PythonGoneError
@@ -21,7 +23,8 @@ def replace_lost_python(
     root = gone.root
     with install_scratch() as scratch:
         uv = Uv(scratch, observer)
-        if (successor := find_successor(uv, root)) is None:
+        # What an install left unfinished, only that install can finish.
+        if state.is_unfinished(root) or (successor := find_successor(uv, root)) is None:
             raise gone
         python = f"{successor.base_python} (Python {successor.python_version})"
         steps = (f"rebuild the environment on {python}, and keep its packages",)
@@ -30,9 +33,9 @@ def replace_lost_python(
             # Their advice ends with the command that is running now.
             findings = (replace(finding, fix=finding.fix.rpartition("\n")[0]) for finding in gone.findings)
             raise GpuenvError(*findings, fix_available(steps, command))
-        with state.exclusive(root, observer):
+        with exclusive(root, observer):
             # Another run can have rebuilt it meanwhile.
             if (root / "bin/python").exists():
                 return ()
-            relink(uv, root, successor, catalog)
+            carry_out(onto_python(successor, root, catalog), uv)
             return steps

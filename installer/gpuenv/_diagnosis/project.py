@@ -6,8 +6,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from gpuenv._change.restore import installed_pins
 from gpuenv._diagnosis.evidence import ProjectState
+from gpuenv._environment.installed_lock import installed_pins
 from gpuenv._environment.snapshot import Snapshot
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import load_project_lock

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuenv._catalog.own_wheels import is_own
-from gpuenv._change.apply import forecast_edits
-from gpuenv._change.piecemeal import apply_piecemeal, interrupted_plan, why_not_ours
+from gpuenv._change import marks
+from gpuenv._change.driver import Change, carry_out, forecast_edits
+from gpuenv._change.from_installed import interrupted_plan, single_packages, why_not_ours
+from gpuenv._change.from_receipt import back_to_receipt
 from gpuenv._change.plan import Plan, sharing_files_with
-from gpuenv._change.restore import Restoration, plan_restoration
 from gpuenv._diagnosis.causes import Remedy
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.examine import Examination
 from gpuenv._diagnosis.patches import patch_statuses
-from gpuenv._environment import state
 from gpuenv._environment.snapshot import Snapshot
 from gpuenv._index.uv import Uv
 from gpuenv._locks.pins import Pin
@@ -32,7 +32,7 @@ class Repair:
 
     plan: Plan = field(default_factory=Plan)
     require: tuple[str, ...] = ()  # resolved only when the plan is applied, since that needs the network
-    restoration: Restoration | None = None  # set where the plan leads back to the receipt
+    restoration: Change | None = None  # set where the plan leads back to the receipt
     steps: tuple[str, ...] = ()
     refusals: tuple[Finding, ...] = ()
 
@@ -66,7 +66,7 @@ def repair_in_rounds(
         examined = examine_again()
         repair = plan_repair(examined, observer)
     if done and examined.report.level != "files":
-        state.note_result(examined.evidence.environment.root, examined.report)
+        marks.note_result(examined.evidence.environment.root, examined.report)
     report = _report(examined, () if repair.steps in done else repair.steps, (*notes, *repair.refusals))
     return replace(report, changes=tuple(step for steps in done for step in steps))
 
@@ -95,7 +95,7 @@ def plan_repair(examined: Examination, observer: Observer) -> Repair:
         )
     # What the restoration leaves undone shows again afterwards, and gets a plan of its own.
     try:
-        restoration = plan_restoration(snapshot, receipt, observer, leave=_following_the_project(evidence))
+        restoration = back_to_receipt(snapshot, receipt, observer, leave=_following_the_project(evidence))
     except InputError as error:
         return Repair(
             refusals=(*refusals, _refusal(f"the environment as it is: {error}", evidence.install_command))
@@ -113,13 +113,18 @@ def plan_repair(examined: Examination, observer: Observer) -> Repair:
 
 
 def _apply(repair: Repair, snapshot: Snapshot, observer: Observer) -> tuple[Finding, ...]:
-    with install_scratch() as scratch, state.exclusive(snapshot.environment.root, observer):
+    with install_scratch() as scratch, marks.exclusive(snapshot.environment.root, observer):
         if not snapshot.is_current():
             summary = "the environment changed after the plan was made, so the plan was not applied"
             raise failure("fix-failed", summary, fix="run the same command again")
-        if repair.restoration:
-            return repair.restoration.apply(scratch, observer)
-        return apply_piecemeal(repair.plan, repair.require, snapshot, Uv(scratch, observer))
+        uv = Uv(scratch, observer)
+        if repair.restoration and snapshot.receipt:
+            spec = snapshot.receipt.spec
+            project = spec.project if spec.project and spec.project.is_dir() else None
+            uv = replace(uv, project=project, offline=spec.bundle is not None)
+        return carry_out(
+            repair.restoration or single_packages(repair.plan, repair.require, snapshot, uv), uv
+        )[1]
 
 
 def _plan_for(evidence: Evidence, remedies: Sequence[Remedy]) -> Plan:

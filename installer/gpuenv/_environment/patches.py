@@ -1,10 +1,8 @@
-"""Reads the state of patches from an environment's files, and changes it."""
+"""Reads the state of patches from an environment's files."""
 
-import glob
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from gpuenv._catalog.builds import candidate_changes, files_for_build, is_other_build
 from gpuenv._catalog.defects import FileChange, Patch
@@ -15,8 +13,6 @@ from gpuenv._environment.built_in import BuiltIn, built_into
 from gpuenv._environment.distributions import Distribution
 from gpuenv._environment.ledger import Ledger, Written
 from gpuenv._environment.receipt import AppliedPatch, PatchedFile
-from gpuenv._environment.record import update_record
-from gpuenv._support.files import discard_leftovers, replace_files
 from gpuenv._support.hashing import sha256
 from gpuenv.report import PatchState, PatchStatus
 
@@ -144,12 +140,6 @@ def pristine_hashes(surveys: Iterable[PatchSurvey]) -> dict[str, str]:
     }
 
 
-def set_patches(surveys: Sequence[PatchSurvey], ids: Collection[str], *, apply: bool) -> None:
-    # Everything is built, and its hashes checked, before anything is written.
-    for survey, contents in [(survey, survey.rewritten(ids, apply=apply)) for survey in surveys]:
-        _write(survey, contents)
-
-
 def _survey_by_hash(distribution: Distribution, patches: Sequence[Patch], ledger: Ledger) -> PatchSurvey:
     """For a build that patches need not name. One that does not name it, and does not fit, is no conflict."""
     cupy = build_of(distribution)
@@ -252,43 +242,3 @@ def _as_written(
         hand_edited={},
         outdated=record.patches,
     )
-
-
-def _write(survey: PatchSurvey, contents: dict[str, bytes]) -> None:
-    if not contents:
-        return
-    site, record = survey.distribution.site, survey.distribution.info / "RECORD"
-    old = {site / path: file.content for path, file in survey.files.items() if file}
-    old[record] = record.read_bytes()
-    ours, records = {}, []
-    for path, content in contents.items():
-        file = recognise(content, survey.changes[path])
-        # A hand edit that stays is not ours to vouch for.
-        if file is None or not file.hand_edited:
-            ours[path] = (sha256(content), len(content))
-        if file and file.applied and not file.hand_edited and content != old[site / path]:
-            records.append(
-                Written(path=path, after=sha256(content), pristine=file.pristine, patches=file.applied)
-            )
-    survey.ledger.add(survey.distribution.name, records)
-    # RECORD goes last: until it does, `check` fails and a rerun finishes the job.
-    new = {
-        **{site / path: content for path, content in contents.items()},
-        record: update_record(old[record], ours),
-    }
-    changed = {path: content for path, content in new.items() if content != old[path]}
-    _remove_bytecode(changed)
-    replace_files(changed)
-    _remove_bytecode(changed)
-    for location in new:
-        discard_leftovers(location)
-    for path in contents:
-        if site / path in changed:
-            survey.ledger.forget(survey.distribution.name, path, sha256(old[site / path]))
-
-
-def _remove_bytecode(sources: Iterable[Path]) -> None:
-    for source in sources:
-        if source.suffix == ".py" and not (source.parent / "__pycache__").is_symlink():
-            for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
-                bytecode.unlink(missing_ok=True)

@@ -1,17 +1,24 @@
-"""Shows, applies and reverts patches on request, in any environment."""
+"""Writes patches into an environment, and takes them out, for an install or on request."""
 
+import glob
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from gpuenv._catalog.catalog import defect_findings
 from gpuenv._catalog.own_wheels import original_version
+from gpuenv._catalog.patched_file import recognise
+from gpuenv._change import marks
 from gpuenv._change.plan import Plan
-from gpuenv._environment import state
+from gpuenv._environment.ledger import Written
 from gpuenv._environment.patch_findings import built_in_findings, conflict_finding, patched_wheel_findings
-from gpuenv._environment.patches import set_patches, statuses
+from gpuenv._environment.patches import PatchSurvey, statuses
+from gpuenv._environment.record import update_record
 from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.vendors import is_cupy, target_of_distribution
+from gpuenv._support.files import discard_leftovers, replace_files
+from gpuenv._support.hashing import sha256
 from gpuenv.observer import Observer
 from gpuenv.report import CupyRelease, Finding, Report, root_causes_first
 
@@ -30,7 +37,7 @@ def change_patches(
     stuck = tuple(built_in_findings(snapshot.surveys, [s.id for s in chosen] if revert else (), "error"))
     if dry_run or not before.patches:
         return replace(before, changes=plan.describe(), findings=(*stuck, *before.findings), dry_run=dry_run)
-    with state.exclusive(snapshot.environment.root, observer):
+    with marks.exclusive(snapshot.environment.root, observer):
         # All that were chosen, since one that looks done may have been killed before RECORD was written.
         set_patches(snapshot.again().surveys, [status.id for status in chosen], apply=not revert)
         after = report_patches(snapshot.again(), ids, conflicts_fail=True)
@@ -84,3 +91,49 @@ def _from_other_catalogs(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(
             "catalog-not-given", "warning", summary, fix=f"add {shlex.join(options) or 'its --catalog'}"
         )
+
+
+def set_patches(surveys: Sequence[PatchSurvey], ids: Collection[str], *, apply: bool) -> None:
+    # Everything is built, and its hashes checked, before anything is written.
+    for survey, contents in [(survey, survey.rewritten(ids, apply=apply)) for survey in surveys]:
+        _write(survey, contents)
+
+
+def _write(survey: PatchSurvey, contents: dict[str, bytes]) -> None:
+    if not contents:
+        return
+    site, record = survey.distribution.site, survey.distribution.info / "RECORD"
+    old = {site / path: file.content for path, file in survey.files.items() if file}
+    old[record] = record.read_bytes()
+    ours, records = {}, []
+    for path, content in contents.items():
+        file = recognise(content, survey.changes[path])
+        # A hand edit that stays is not ours to vouch for.
+        if file is None or not file.hand_edited:
+            ours[path] = (sha256(content), len(content))
+        if file and file.applied and not file.hand_edited and content != old[site / path]:
+            records.append(
+                Written(path=path, after=sha256(content), pristine=file.pristine, patches=file.applied)
+            )
+    survey.ledger.add(survey.distribution.name, records)
+    # RECORD goes last: until it does, `check` fails and a rerun finishes the job.
+    new = {
+        **{site / path: content for path, content in contents.items()},
+        record: update_record(old[record], ours),
+    }
+    changed = {path: content for path, content in new.items() if content != old[path]}
+    _remove_bytecode(changed)
+    replace_files(changed)
+    _remove_bytecode(changed)
+    for location in new:
+        discard_leftovers(location)
+    for path in contents:
+        if site / path in changed:
+            survey.ledger.forget(survey.distribution.name, path, sha256(old[site / path]))
+
+
+def _remove_bytecode(sources: Iterable[Path]) -> None:
+    for source in sources:
+        if source.suffix == ".py" and not (source.parent / "__pycache__").is_symlink():
+            for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+                bytecode.unlink(missing_ok=True)

@@ -1,24 +1,29 @@
-"""Carries a Plan out: stage and verify the new packages, clear the old ones away, move the new ones in, patch."""
+"""The one driver of change: stage and verify the new packages, clear the old ones away, move the new ones in, patch, record."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gpuenv._change import marks
 from gpuenv._change.clearing import Clearing, files_of
 from gpuenv._change.delivery import Installer
+from gpuenv._change.patching import set_patches
 from gpuenv._change.plan import Plan
 from gpuenv._change.staging import staged
 from gpuenv._environment import state
 from gpuenv._environment.distributions import Distribution
 from gpuenv._environment.environment import Environment, sites_in
-from gpuenv._environment.patches import set_patches, statuses
-from gpuenv._environment.receipt import RECEIPT
+from gpuenv._environment.patches import statuses
+from gpuenv._environment.receipt import RECEIPT, Receipt, write_receipt
 from gpuenv._environment.snapshot import Snapshot
-from gpuenv._environment.venv_files import VIRTUALENV_FILES, options_to_keep, own_files
-from gpuenv._locks.pins import Pin
+from gpuenv._environment.venv_files import VIRTUALENV_FILES, options_to_keep, own_files, read_config
+from gpuenv._index.uv import Uv
+from gpuenv._locks.pins import Lock, Pin
+from gpuenv._locks.requirements import format_requirements
 from gpuenv._support.files import STATE_FOLDER, names_in, replace_files, walk
 from gpuenv._support.hashing import hash_file
 from gpuenv._support.set_aside import forecast_notice, notice
@@ -26,55 +31,72 @@ from gpuenv._support.text import counted
 from gpuenv.errors import GpuenvError, RefusedError
 from gpuenv.report import Finding, HashRepair
 
+# Without a receipt, a kill could take a package's metadata along, and with it the only record that it belongs here.
+INTENT, INTENT_SCHEMA = "repair.json", 1
+NO_LOCK = Lock(name="the repair", text="", pins=())
+
 
 @dataclass(frozen=True, kw_only=True)
-class Applied:
-    """An environment after a plan, and what happened on the way."""
+class Change:
+    """A Plan with all that it takes to carry it out. It comes from a selection, the receipt, or what is installed."""
 
-    snapshot: Snapshot
-    repairs: tuple[HashRepair, ...] = ()  # of the packages that were installed
-    findings: tuple[Finding, ...] = ()
-
-
-def apply_plan(
-    plan: Plan, before: Snapshot, installer: Installer, *, create_at: Path | None = None
-) -> Applied:
-    """With `create_at`, the environment is made there first, on the Python of the scratch environment `before`.
-
-    The caller holds the environment's lock, and calls `state.mark_finished` once the receipt is written.
-    """
-    change = _Change(plan, before, installer, create_at)
-    if create_at:
-        change.make_environment()
-    change.replace_packages()
-    change.repair_single_files()
-    repairs = tuple(change.repairs.values())
-    return Applied(snapshot=_patched(change.snapshot), repairs=repairs, findings=tuple(change.findings))
+    plan: Plan
+    before: Snapshot  # with `create_at`, of a scratch environment on the Python to build on
+    create_at: Path | None = None
+    lock: Lock = NO_LOCK  # for its indexes and options
+    # Gives the new receipt, from the changed environment and the hash repairs of the packages that were installed.
+    receipt_for: Callable[[Snapshot, Sequence[HashRepair]], Receipt] | None = None
+    kept: Mapping[str, Lock] = field(
+        default_factory=dict
+    )  # the locks to keep beside the receipt, by file name
 
 
-def forecast_set_aside(
-    plan: Plan, before: Snapshot, installer: Installer, *, create_at: Path | None = None
-) -> Iterator[Finding]:
-    """For a dry run: names what `apply_plan` would set aside. It asks uv's cache, and not the network."""
+def carry_out(change: Change, uv: Uv) -> tuple[Snapshot, tuple[Finding, ...]]:
+    """The environment afterwards, and what happened on the way. The caller holds the environment's lock."""
+    steps, plan = _Steps(change, uv), change.plan
+    intent = steps.root / STATE_FOLDER / INTENT
+    if change.receipt_for is None:
+        aims = {"install": format_requirements(plan.install), "remove": [old.name for old in plan.remove]}
+        replace_files({intent: json.dumps({"schema": INTENT_SCHEMA, **aims}).encode()})
+    try:
+        if change.create_at:
+            steps.make_environment()
+        steps.replace_packages()
+        steps.repair_single_files()
+        after = _patched(steps.snapshot)
+        if change.receipt_for:
+            record(after, change.receipt_for(after, tuple(steps.repairs.values())), change.kept)
+        marks.mark_finished(steps.root)
+    finally:
+        if not state.is_unfinished(steps.root):
+            intent.unlink(missing_ok=True)
+    return after, tuple(steps.findings)
+
+
+def record(snapshot: Snapshot, receipt: Receipt, kept: Mapping[str, Lock]) -> None:
+    write_receipt(snapshot.environment, receipt, kept)
+    marks.remember_hashes(snapshot.environment.root, snapshot.sound_identities())
+    snapshot.finished_with(receipt)
+
+
+def forecast_set_aside(change: Change, uv: Uv) -> Iterator[Finding]:
+    """For a dry run: names what `carry_out` would set aside. It asks uv's cache, and not the network."""
+    plan, before, create_at = change.plan, change.before, change.create_at
     if create_at and state.is_vacant(create_at):
         return
-    change = _Change(plan, before, installer, create_at)
-    environment = before.environment
-    outgoing = [*plan.set_aside, *_outgoing(change.old, plan.install, plan.remove)]
+    steps, environment = _Steps(change, uv), before.environment
+    outgoing = [*plan.set_aside, *_outgoing(steps.old, plan.install, plan.remove)]
     if create_at:
-        environment, outgoing = (
-            before.environment.twin_at(create_at),
-            outgoing + change.files_of_old_environment(),
-        )
-    stage, wheels = installer.uv.scratch / "forecast", [pin for pin in plan.install if not pin.is_built]
-    offline = replace(installer, uv=replace(installer.uv, offline=True), prefix=stage)
+        environment, outgoing = environment.twin_at(create_at), outgoing + steps.files_of_old_environment()
+    stage, wheels = uv.scratch / "forecast", [pin for pin in plan.install if not pin.is_built]
+    offline = Installer(replace(uv, offline=True), change.lock, stage)
     is_complete = offline.install(before.environment, wheels) is None and len(wheels) == len(plan.install)
-    certain = change.clearing.at_risk(outgoing, _destinations(stage, environment))
+    certain = steps.clearing.at_risk(outgoing, _destinations(stage, environment))
     if certain:
-        yield forecast_notice(certain, change.root)
-    if not is_complete and (possible := _unowned_files(change.old) - set(certain)):
+        yield forecast_notice(certain, steps.root)
+    if not is_complete and (possible := _unowned_files(steps.old) - set(certain)):
         summary = "any of these files that a new package would overwrite is set aside first; only a download can tell which"
-        yield replace(notice(summary, possible, change.root), severity="info")
+        yield replace(notice(summary, possible, steps.root), severity="info")
 
 
 def forecast_edits(plan: Plan, before: Snapshot) -> Iterator[Finding]:
@@ -83,11 +105,17 @@ def forecast_edits(plan: Plan, before: Snapshot) -> Iterator[Finding]:
         yield forecast_notice(edited, before.environment.root)
 
 
-class _Change:
+class _Steps:
     """The steps of one plan. `snapshot` always describes the environment as the last step left it."""
 
-    def __init__(self, plan: Plan, before: Snapshot, installer: Installer, create_at: Path | None) -> None:
-        self.plan, self.snapshot, self.installer, self.uv = plan, before, installer, installer.uv
+    def __init__(self, change: Change, uv: Uv) -> None:
+        before, create_at = change.before, change.create_at
+        self.plan, self.snapshot, self.installer, self.uv = (
+            change.plan,
+            before,
+            Installer(uv, change.lock),
+            uv,
+        )
         self.root, self.old = create_at or before.environment.root, before
         self.sites = before.environment.twin_at(create_at).sites if create_at else ()
         if create_at:
@@ -99,7 +127,8 @@ class _Change:
         self.placed: set[str] = set()
 
     def make_environment(self) -> None:
-        outgoing = []
+        outgoing, receipt = [], self.old.receipt
+        options = options_to_keep(receipt.venv_settings if receipt else read_config(self.root))
         if not state.is_vacant(self.root):
             outgoing = self.files_of_old_environment()
             # A wheel that is refused must leave the old environment as it is.
@@ -107,11 +136,13 @@ class _Change:
             with staged(self.installer, self.snapshot, wheels, self.uv.scratch / "trial"):
                 pass
         self.clearing.at_risk(outgoing, {})
-        state.mark_unfinished(self.root, self.old.inventory.strays.values())
+        marks.mark_unfinished(self.root, self.old.inventory.strays.values())
         self.clearing.remove(outgoing)
         for site in self._sites_of_other_pythons():
             _remove_empty_folders(site.parent)
-        self._create_venv()
+        model = self.snapshot.environment
+        self.uv.create_venv(self.root, str(model.base_python), *options)
+        self.snapshot = Snapshot(model.twin_at(self.root), self.old.catalog, self.old.hasher)
 
     def files_of_old_environment(self) -> list[str]:
         """Its own files, such as `bin/activate`, and everything that it holds for other Python versions."""
@@ -178,7 +209,7 @@ class _Change:
             outgoing = _outgoing(self.snapshot, pins, removed)
             incoming = _destinations(stage, environment)
             self.clearing.at_risk(outgoing, incoming)
-            state.mark_unfinished(self.root, self.snapshot.inventory.strays.values())
+            marks.mark_unfinished(self.root, self.snapshot.inventory.strays.values())
             if clear_debris:
                 self._clear_debris(incoming)
             self.clearing.remove(outgoing)
@@ -193,15 +224,9 @@ class _Change:
             self.placed.update(incoming)
         self.snapshot = self.snapshot.again()
 
-    def _create_venv(self) -> None:
-        model, receipt = self.snapshot.environment, self.old.receipt
-        self.uv.create_venv(
-            self.root, str(model.base_python), *options_to_keep(receipt.venv_settings if receipt else {})
-        )
-        self.snapshot = Snapshot(model.twin_at(self.root), self.old.catalog, self.old.hasher)
-
     def _sites_of_other_pythons(self) -> list[Path]:
-        return [site for site in self.old.environment.sites if site not in self.sites]
+        """A change of the Python alone touches no package."""
+        return [site for site in self.old.environment.sites if self.plan.install and site not in self.sites]
 
     def _clear_debris(self, incoming: Mapping[str, str]) -> None:
         inventory, known = self.snapshot.inventory, state.strays_before_interruption(self.root)

@@ -1,50 +1,48 @@
-"""Replaces single packages of an environment that has no lock to go back to."""
+"""The Changes that start from what is installed: single packages with no lock to go back to, and a lost Python."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from gpuenv._change.apply import apply_plan
-from gpuenv._change.delivery import Installer
+from packaging.specifiers import SpecifierSet
+
+from gpuenv._catalog.catalog import Catalog
+from gpuenv._change.driver import INTENT, INTENT_SCHEMA, NO_LOCK, Change
 from gpuenv._change.plan import Plan
-from gpuenv._environment import state
 from gpuenv._environment.distributions import Distribution
-from gpuenv._environment.environment import Environment
-from gpuenv._environment.receipt import KEPT_LOCK, read_kept_lock
+from gpuenv._environment.environment import Environment, sites_in
+from gpuenv._environment.python import choose_python
+from gpuenv._environment.receipt import KEPT_LOCK, read_kept_lock, usable_receipt
 from gpuenv._environment.snapshot import Snapshot
+from gpuenv._environment.venv_files import (
+    read_settings,
+)
 from gpuenv._index.uv import Uv
 from gpuenv._locks.formats import parse_lock
-from gpuenv._locks.pins import Lock, Pin
-from gpuenv._locks.requirements import format_requirements, parse_requirements
+from gpuenv._locks.pins import Pin
+from gpuenv._locks.requirements import parse_requirements
 from gpuenv._locks.shipped import shipped_lock
 from gpuenv._support.fields import load_json
-from gpuenv._support.files import replace_files
 from gpuenv.errors import InputError, failure
-from gpuenv.report import Finding
-
-_SCHEMA = 1
-# A kill can take a package's metadata along, and with it the only record that it belongs here.
-_INTENT = "repair.json"
-_NAME = "the repair"
 
 
 def interrupted_plan(snapshot: Snapshot) -> Plan | None:
     """The plan of a repair that did not finish."""
-    file = snapshot.environment.state / _INTENT
+    file = snapshot.environment.state / INTENT
     if not (snapshot.unfinished and file.exists()):
         return None
     intent = load_json(file)
-    intent.require_schema(_SCHEMA)
+    intent.require_schema(INTENT_SCHEMA)
     requirements, names = intent.get("install", str), intent.each("remove", str)
     return Plan(
-        install=parse_requirements(requirements, _NAME).pins if requirements else (),
+        install=parse_requirements(requirements, NO_LOCK.name).pins if requirements else (),
         remove=tuple(d for d in snapshot.distributions if d.name in names),
     )
 
 
-def apply_piecemeal(plan: Plan, require: Sequence[str], snapshot: Snapshot, uv: Uv) -> tuple[Finding, ...]:
-    """Finds hashes for the plan's pins, and releases that meet `require`. The caller holds the environment's lock."""
+def single_packages(plan: Plan, require: Sequence[str], snapshot: Snapshot, uv: Uv) -> Change:
+    """Finds hashes for the plan's pins, and releases that meet `require`."""
     environment = snapshot.environment
     known = _known_pins(snapshot) if plan.install or require else {}
     pins = {pin.name: pin if pin.hashes else _same_release(known, pin) for pin in plan.install}
@@ -52,22 +50,26 @@ def apply_piecemeal(plan: Plan, require: Sequence[str], snapshot: Snapshot, uv: 
         pins |= _resolve(uv, environment, unlocked, "--no-deps")
     if require:
         pins |= _additions(uv, snapshot, require, known)
-    intent = {
-        "schema": _SCHEMA,
-        "install": format_requirements(pins.values()),
-        "remove": [d.name for d in plan.remove],
-    }
-    replace_files({environment.state / _INTENT: json.dumps(intent).encode()})
-    try:
-        installer = Installer(uv, Lock(name=_NAME, text="", pins=()))
-        applied = apply_plan(
-            replace(plan, install=tuple(pins.values())), _without_foreign_patches(snapshot), installer
-        )
-        state.mark_finished(environment.root)
-    finally:
-        if not state.is_unfinished(environment.root):
-            (environment.state / _INTENT).unlink()
-    return applied.findings
+    return Change(plan=replace(plan, install=tuple(pins.values())), before=_without_foreign_patches(snapshot))
+
+
+def find_successor(uv: Uv, root: Path) -> Environment | None:
+    """A scratch environment on a Python that can use the packages in `root`. Nothing is downloaded."""
+    wanted = choose_python(
+        uv, root, None, SpecifierSet(), dry_run=True, receipt=usable_receipt(root)
+    ).environment
+    return wanted if wanted and sites_in(root).keys() >= set(wanted.twin_at(root).sites) else None
+
+
+def onto_python(successor: Environment, root: Path, catalog: Catalog) -> Change:
+    """Only the environment's own files are written again. Its packages stay as they are, and get no patch."""
+    change = Change(plan=Plan(), before=Snapshot(successor, replace(catalog, patches=())), create_at=root)
+    if (receipt := usable_receipt(root)) is None:
+        return change
+    renewed = replace(receipt, python=str(successor.python_version))
+    return replace(
+        change, receipt_for=lambda after, _: replace(renewed, venv_settings=read_settings(after.environment))
+    )
 
 
 def why_not_ours(environment: Environment, distribution: Distribution) -> str | None:
@@ -146,4 +148,4 @@ def _resolve(uv: Uv, environment: Environment, requirements: Sequence[str], *opt
     uv.observer.step(f"resolving {', '.join(requirements)}")
     purpose = f"find {', '.join(requirements)} in versions that the installed packages accept"
     text = uv.resolve(purpose, requirements, f"--python={environment.python}", *options)
-    return parse_requirements(text, _NAME).select(environment.markers)
+    return parse_requirements(text, NO_LOCK.name).select(environment.markers)
