@@ -18,7 +18,7 @@ from gpuenv._environment import state
 from gpuenv._environment.distributions import Distribution
 from gpuenv._environment.environment import Environment, sites_in
 from gpuenv._environment.patches import statuses
-from gpuenv._environment.receipt import RECEIPT, Receipt, write_receipt
+from gpuenv._environment.receipt import RECEIPT, Receipt, receipt_files
 from gpuenv._environment.snapshot import Snapshot
 from gpuenv._environment.venv_files import VIRTUALENV_FILES, options_to_keep, own_files, read_config
 from gpuenv._index.uv import Uv
@@ -74,7 +74,7 @@ def carry_out(change: Change, uv: Uv) -> tuple[Snapshot, tuple[Finding, ...]]:
 
 
 def record(snapshot: Snapshot, receipt: Receipt, kept: Mapping[str, Lock]) -> None:
-    write_receipt(snapshot.environment, receipt, kept)
+    replace_files(receipt_files(snapshot.environment, receipt, kept))
     marks.remember_hashes(snapshot.environment.root, snapshot.sound_identities())
     snapshot.finished_with(receipt)
 

@@ -1,6 +1,7 @@
 """Runs a probe under a collector of ranges and kernels, and turns what was recorded into an outcome."""
 
 import csv
+import io
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from gpuenv._machine.vendors import AMD, NVIDIA
 from gpuenv._probes.results import Event, TraceResult
 from gpuenv._probes.runner import Observation
 from gpuenv._support.files import first_match, matching
+from gpuenv._support.text import decoded
 from gpuenv.report import EventKind
 
 Traced = TypeVar("Traced", bound=TraceResult)
@@ -207,7 +209,7 @@ def read_capture(folder: Path) -> Capture:
 
 def _events(folder: Path, pattern: str, kind: EventKind, name_column: str) -> Iterator[Event]:
     for path in sorted(folder.rglob(pattern)):
-        with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        with io.StringIO(decoded(path.read_bytes(), path, errors="replace", newline=""), newline="") as file:
             try:
                 # Columns differ between releases, so they are read by name.
                 for row in csv.DictReader(file, restval=""):

@@ -16,7 +16,7 @@ from gpuenv._locks.pins import Lock
 from gpuenv._machine.vendors import Arch
 from gpuenv._spec import InstallSpec, parse_spec, spec_from_arguments
 from gpuenv._support.fields import load_json
-from gpuenv._support.files import STATE_FOLDER, replace_files
+from gpuenv._support.files import STATE_FOLDER
 from gpuenv._support.hashing import sha256
 from gpuenv._support.records import Sha256, load
 from gpuenv._support.secrets import masked
@@ -114,8 +114,8 @@ class Receipt:
         )
 
 
-def write_receipt(environment: Environment, receipt: Receipt, kept: Mapping[str, Lock]) -> None:
-    """`kept` are the locks to write beside it, by file name."""
+def receipt_files(environment: Environment, receipt: Receipt, kept: Mapping[str, Lock]) -> dict[Path, bytes]:
+    """The files that must be written to store it, and beside it the locks in `kept`, by their file names."""
     # `arguments` repeats `spec` for the programs, and the older gpuenvs, that read it.
     document = {
         "schema": SCHEMA,
@@ -125,9 +125,7 @@ def write_receipt(environment: Environment, receipt: Receipt, kept: Mapping[str,
     }
     contents = {environment.state / name: masked(lock.text).encode() for name, lock in kept.items()}
     contents[environment.state / RECEIPT] = json.dumps(document, indent=1, default=str).encode() + b"\n"
-    replace_files(
-        {path: new for path, new in contents.items() if not path.is_file() or path.read_bytes() != new}
-    )
+    return {path: new for path, new in contents.items() if not path.is_file() or path.read_bytes() != new}
 
 
 def read_kept_lock(root: Path, name: str = KEPT_LOCK) -> str | None:
