@@ -1,4 +1,4 @@
-# A proven CuPy environment for NVIDIA GPUs in /opt/venv. The build needs no GPU. See docs/images.md.
+# A proven CuPy environment for NVIDIA GPUs in /opt/venv. The build needs no GPU. See docs/clusters.md.
 #
 #   docker build -f images/cuda.Containerfile --build-arg ARCHS="sm_80 sm_90" .
 #

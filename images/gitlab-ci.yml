@@ -1,4 +1,4 @@
-# Copy this to .gitlab-ci.yml in a project that has gpuenv as the submodule `gpuenv`. See docs/images.md.
+# Copy this to .gitlab-ci.yml in a project that has gpuenv as the submodule `gpuenv`. See docs/clusters.md.
 variables:
   PACKAGES: requirements.txt
   TARGET: cuda12

@@ -1,4 +1,4 @@
-# Your own folder in /app, and its packages with a proven CuPy in /opt/venv. The build needs no GPU. See docs/images.md.
+# Your own folder in /app, and its packages with a proven CuPy in /opt/venv. The build needs no GPU. See docs/clusters.md.
 # Run this in your folder, where `gpuenv` is a clone of gpuenv:
 #
 #   docker build -f gpuenv/images/project.Containerfile --build-context gpuenv=gpuenv .

@@ -1,4 +1,4 @@
-# A proven CuPy environment for AMD GPUs in /opt/venv. The build needs no GPU. See docs/images.md.
+# A proven CuPy environment for AMD GPUs in /opt/venv. The build needs no GPU. See docs/clusters.md.
 #
 #   docker build -f images/rocm.Containerfile --build-arg ARCHS="gfx90a gfx942" .
 #

@@ -1,4 +1,4 @@
-"""Times gpuenv against uv and pip, and prints the table of docs/performance.md. Run it on an idle machine."""
+"""Times gpuenv against uv and pip, and prints the table of docs/verified.md. Run it on an idle machine."""
 
 import argparse
 import os

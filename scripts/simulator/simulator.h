@@ -1,4 +1,4 @@
-// What the parts of the simulated gfx942 share. docs/simulator.md explains the whole.
+// What the parts of the simulated gfx942 share. docs/development.md explains the whole.
 #pragma once
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>

@@ -22,7 +22,7 @@ from gpuenv.errors import GpuenvError
 
 PARTS = ("calls", "upstream", "cuda")
 LAYOUTS = ("debian", "single", "spack")
-DOCS = CHECKOUT / "docs/sweep.md"
+DOCS = CHECKOUT / "docs/development.md"
 # Tests from each file of CuPy's suite.
 NEWEST_PER_FILE, OLDER_PER_FILE = 5, 1
 
@@ -89,7 +89,7 @@ def parse_arguments() -> argparse.Namespace:
         help="workers at a time (default: one for each core)",
     )
     add("--json", type=Path, metavar="FILE", help="also write every outcome to this file")
-    add("--write-docs", action="store_true", help="rewrite each part's tables in docs/sweep.md")
+    add("--write-docs", action="store_true", help="rewrite each part's tables in docs/development.md")
     add("-v", "--verbose", action="store_true", help="show each case's outcomes as they come")
     options = parser.parse_args()
     narrowing = ("release", "layout", "call", "calls", "test", "sample", "catalog")

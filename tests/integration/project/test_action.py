@@ -79,7 +79,7 @@ def actionlint(folder, workflow, code=0):
 
 @pytest.mark.actionlint
 def test_actionlint_accepts_the_documented_workflow(tmp_path):
-    workflow = re.search(r"(?s)```yaml\n(.*?)```", (CHECKOUT / "docs/images.md").read_text())[1]
+    workflow = re.search(r"(?s)```yaml\n(.*?)```", (CHECKOUT / "docs/clusters.md").read_text())[1]
     workflow = re.sub(r"uses: OWNER/gpuenv@\w+", "uses: ./", workflow)
     actionlint(tmp_path, workflow)
     assert 'input "archs" is not defined' in actionlint(tmp_path, workflow.replace("arch:", "archs:"), code=1)

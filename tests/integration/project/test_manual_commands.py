@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import UV, gpuenv, gpuenv_json, run
-from support.manual import PAGES, TUTORIAL, blocks
+from support.manual import PAGES, blocks
 from support.sandbox import pyproject
 from support.wheels import make_wheel, write
 
@@ -16,6 +16,7 @@ from support.wheels import make_wheel, write
 TESTED_ELSEWHERE = (
     "docker ",
     "sbatch ",
+    "uv tool install ",
     "scripts/bootstrap.sh",
     "scripts/test.sh",
     "scripts/rocm-lab ",
@@ -37,7 +38,7 @@ def commands(page):
 
 
 def has_code_to_run(page):
-    return page != TUTORIAL and bool(commands(page) or blocks(page, "python"))
+    return bool(commands(page) or blocks(page, "python"))
 
 
 @pytest.fixture

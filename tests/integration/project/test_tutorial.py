@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support.commands import CHECKOUT, run
-from support.manual import TUTORIAL, all_blocks
+from support.manual import tutorial_blocks
 
 END_OF_STEP = "=== end of step ==="
 # What differs between machines, Python versions and runs.
@@ -21,7 +21,7 @@ VARIABLE = (
 def steps():
     """Each block of commands, with the output that the tutorial shows after it."""
     found = []
-    for language, text in all_blocks(TUTORIAL):
+    for language, text in tutorial_blocks():
         if language == "sh":
             found.append((text, ""))
         else:
