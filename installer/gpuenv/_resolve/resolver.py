@@ -30,7 +30,7 @@ from gpuenv._resolve.compile import Compiler, NoSolution, Resolved, held
 from gpuenv._resolve.cuda_wheels import is_of_toolkit, of_any_minor
 from gpuenv._resolve.gpu_extras import selection_options
 from gpuenv._resolve.inputs import Inputs, named
-from gpuenv._resolve.toolkit_fit import ToolkitFit
+from gpuenv._resolve.neighbours import ToolkitFit
 from gpuenv._resolve.trusted_hashes import HashJudge
 from gpuenv._spec import InstallSpec
 from gpuenv._support.hashing import hash_file
