@@ -1,6 +1,6 @@
 """Prints the names that each CuPy release removed and added, from its real wheels. `diagnose --log` reads the result.
 
-    .tools/bin/python scripts/cupy_names.py > installer/gpuenv/_diagnosis/cupy_names.json
+    .tools/bin/python scripts/cupy_names.py > installer/gpuenv/findings/cupy_names.json
 
 The wheels are read and never imported, so this needs no GPU. It cannot see into extension modules.
 """

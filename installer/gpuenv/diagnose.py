@@ -6,11 +6,11 @@ from pathlib import Path
 
 from gpuenv._checks.options import parse_check_options
 from gpuenv._diagnosis.examine import Examination, examine, read_environment
-from gpuenv._diagnosis.log_reader import read_log
-from gpuenv._diagnosis.logs import explain_log
 from gpuenv._diagnosis.lost_python import replace_lost_python
 from gpuenv._diagnosis.repair import Confirm, offer_repair, repair_in_rounds
 from gpuenv._environment.locate import PythonGoneError, environment_named_by
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import read_log
 from gpuenv._machine.detect import detect_machine
 from gpuenv._probes.runner import DEFAULT_TIMEOUT
 from gpuenv._sources.project_settings import catalog_for

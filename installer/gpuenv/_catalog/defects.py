@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from gpuenv._catalog.diff import DiffError, Edit, parse_diff
 from gpuenv._catalog.own_wheels import original_release
+from gpuenv._machine.vendors import VENDORS
 from gpuenv._support.fields import Table, load_toml
 from gpuenv._support.hashing import parse_sha256
 from gpuenv._support.text import decoded, read_bytes
@@ -57,6 +58,17 @@ class Change(Releases):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """When a defect is the cause of a failure, beyond its symptom, and what else to say then."""
+
+    vendor: str = ""  # a log that shows another vendor does not show this defect
+    near: tuple[str, ...] = ()  # a log with a traceback must also hold one of these words
+    note: str = ""  # a fact and a step of the fix, for a log
+    advice: str = ""
+    findings: tuple[str, ...] = ()  # the ids of those in an environment that this defect causes
+
+
+@dataclass(frozen=True, kw_only=True)
 class Defect(ABC):
     """What patches and advisories share. A defect lists its releases, so it never reaches a future one."""
 
@@ -65,6 +77,7 @@ class Defect(ABC):
     symptom: str
     upstream: tuple[str, ...]
     fixed_in: Version | None
+    conditions: Conditions = Conditions()
 
     @property
     @abstractmethod
@@ -136,6 +149,7 @@ def load_patch(folder: Path) -> Patch:
         symptom=document.optional("symptom", str) or "",
         upstream=document.each("upstream", str),
         fixed_in=document.optional_parsed("fixed-in", Version),
+        conditions=_conditions(document.nested("conditions")),
         changes=tuple(_change(table, folder) for table in document.tables("change")),
         other_builds=document.optional("other-builds", bool) is not False,
     )
@@ -158,6 +172,7 @@ def load_advisory(folder: Path) -> Advisory:
         symptom=document.optional("symptom", str) or "",
         upstream=document.each("upstream", str),
         fixed_in=document.optional_parsed("fixed-in", Version),
+        conditions=_conditions(document.nested("conditions")),
         severity=document.one_of("severity", _SEVERITIES) if "severity" in document.data else "warning",
         workaround=document.optional("workaround", str) or "",
         affects=tuple(_releases(table) for table in document.tables("affects")),
@@ -173,10 +188,23 @@ def parse_id(text: str) -> str:
 def _open(path: Path, releases_key: str, *own_keys: str) -> Table:
     document = load_toml(path)
     document.require_schema(SCHEMA)
-    document.allow_only("schema", "summary", "symptom", "upstream", "fixed-in", releases_key, *own_keys)
+    document.allow_only(
+        "schema", "summary", "symptom", "upstream", "fixed-in", "conditions", releases_key, *own_keys
+    )
     if not document.tables(releases_key):
         raise document.error(releases_key, "needs at least one item")
     return document
+
+
+def _conditions(table: Table) -> Conditions:
+    table.allow_only("vendor", "near", "note", "advice", "findings")
+    return Conditions(
+        vendor=table.one_of("vendor", VENDORS) if "vendor" in table.data else "",
+        near=table.each("near", str),
+        note=table.optional("note", str) or "",
+        advice=table.optional("advice", str) or "",
+        findings=table.each("findings", str),
+    )
 
 
 def _id_of(folder: Path) -> str:

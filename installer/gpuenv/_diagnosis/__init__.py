@@ -1,6 +1,5 @@
-"""Turns evidence into findings, and findings into a repair.
+"""Turns the evidence about an environment into findings, and findings into a repair.
 
-Each cause is one `Cause` row, with its signs in a log and the rules that recognise it in an environment.
-The rows are in the table `CAUSES` at the end of each family's module; `causes.FAMILIES` lists the families.
-To add a cause, add a row to its family and a line to docs/findings.md.
+Each cause is one `Cause` row, with the rules that recognise it, in the table `CAUSES` at the end of its family's
+module. Its id is listed in `findings/ids.toml`. What only text can show is in `_logs`.
 """

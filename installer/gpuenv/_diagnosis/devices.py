@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from gpuenv._checks.outcome import Outcome
-from gpuenv._diagnosis.causes import RUN_DIAGNOSE, Case, Cause, Diagnosis, Sign
-from gpuenv._diagnosis.toolchain import CHOOSE_TARGET
+from gpuenv._diagnosis.causes import Case, Cause, Diagnosis
 from gpuenv._machine.choice import describe_driver, driver_objection
 from gpuenv._machine.model import overriding_arch
 from gpuenv._machine.nvidia import STUB_LIBRARY
@@ -138,21 +137,10 @@ def _wrong_values(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagno
         yield cause.found(", ".join(operations), [failure.check.detail])
 
 
-def _signs(detail: str, *texts: str, shows: str = "") -> tuple[Sign, ...]:
-    return tuple(Sign(text, detail, shows=shows) for text in texts)
-
-
 CAUSES = (
     Cause(
         "stub-driver",
         "{} is the toolkit's stub of the driver, which is for linking only and runs nothing",
-        "take the stubs folder off LD_LIBRARY_PATH",
-        signs=_signs(
-            "the libcuda that was loaded",
-            "CUDA driver is a stub library",
-            "CUDA_ERROR_STUB_LIBRARY",
-            "cudaErrorStubLibrary",
-        ),
         in_surroundings=_stub_driver,
     ),
     Cause(
@@ -165,62 +153,16 @@ CAUSES = (
         "driver-mismatch",
         "{} is not of the same version as the driver's kernel module",
         "after a driver update, reboot; in a container, take the cuda-compat folder off LD_LIBRARY_PATH",
-        signs=_signs(
-            "libcuda",
-            "cudaErrorSystemDriverMismatch",
-            "cudaErrorCompatNotSupportedOnDevice",
-            "Driver/library version mismatch",
-            shows="a library of NVIDIA's driver is not of the same version as the driver's kernel module",
-        ),
         in_surroundings=_mismatched_driver,
     ),
-    Cause(
-        "driver-too-old",
-        "the NVIDIA driver is too old for {}",
-        CHOOSE_TARGET,
-        signs=_signs(
-            "this CUDA, or there is no driver, as on a login node",
-            "CUDA driver version is insufficient",
-            "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
-            shows="CUDA found no driver that is new enough. Either the NVIDIA driver is too old for this CUDA, or "
-            "there is no driver, as on a login node",
-        ),
-        in_surroundings=_old_driver,
-    ),
+    Cause("driver-too-old", "the NVIDIA driver is too old for {}", in_surroundings=_old_driver),
     Cause("wrong-vendor", "{}", "gpuenv install --venv NEW_FOLDER", in_surroundings=_wrong_vendor),
     Cause(
         "gpu-hidden", "{} hides every GPU of this machine", severity="warning", in_surroundings=_hidden_gpus
     ),
     Cause("wrong-gfx-override", "{}", severity="warning", in_surroundings=_wrong_override),
-    Cause(
-        "gpu-permission",
-        "this user may not read and write {}",
-        "join the group that owns /dev/kfd; in a container, pass --device and --group-add",
-        signs=(
-            Sign(
-                "Unable to open /dev/kfd",
-                "/dev/kfd",
-                shows="ROCm could not open /dev/kfd. Usually this user may not read and write it; otherwise AMD's driver "
-                "is not loaded, or the container was not given the device",
-            ),
-        ),
-        on_failure=_no_permission,
-    ),
-    Cause(
-        "gpu-unusable",
-        "{}",
-        f"{RUN_DIAGNOSE}, inside the same job or container",
-        signs=_signs(
-            "the driver offers no GPU: the job was given none, a variable hides it, "
-            "or under WSL a Linux driver hides the host's",
-            "CUDA_ERROR_NO_DEVICE",
-            "cudaErrorNoDevice",
-            "hipErrorNoDevice",
-            shows="the driver offers no GPU. Usually the job was given none, or a variable hides it; under WSL, a "
-            "Linux driver can hide the host's",
-        ),
-        on_failure=_unusable_gpu,
-    ),
+    Cause("gpu-permission", "this user may not read and write {}", on_failure=_no_permission),
+    Cause("gpu-unusable", "{}", on_failure=_unusable_gpu),
     Cause(
         "wrong-values",
         "CuPy computes wrong values without raising an error: {}",

@@ -10,10 +10,9 @@ from gpuenv._checks.files_level import check_files
 from gpuenv._checks.options import CheckOptions, unmet_findings
 from gpuenv._checks.outcome import CheckRun
 from gpuenv._checks.run import run_checks
-from gpuenv._diagnosis.causes import Diagnosis
+from gpuenv._diagnosis import drift, files, hazards, patches
+from gpuenv._diagnosis.causes import Diagnosis, Remedy
 from gpuenv._diagnosis.evidence import Evidence
-from gpuenv._diagnosis.files import file_causes
-from gpuenv._diagnosis.patches import patch_statuses
 from gpuenv._diagnosis.reach import (
     collector_findings,
     default_device_findings,
@@ -33,6 +32,9 @@ from gpuenv._machine.vendors import is_cupy
 from gpuenv._support.hashing import Hasher
 from gpuenv.observer import Observer
 from gpuenv.report import Check, CupyRelease, Finding, Report, root_causes_first
+
+# Root causes first. Every check needs these; `explain.CAUSES` has the rest.
+FILE_CAUSES = (*files.CAUSES, *hazards.CAUSES, *patches.CAUSES, *drift.CAUSES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +57,8 @@ def examine(snapshot: Snapshot, machine: Machine, options: CheckOptions, observe
         from gpuenv._diagnosis.project import compare_with_lock
 
         evidence = replace(evidence, project=compare_with_lock(snapshot, machine, options.project))
-    causes = file_causes(evidence)
-    files = check_files(snapshot, [cause.finding for cause in causes], run.hashing_seconds)
+    causes = _file_causes(evidence)
+    on_disk = check_files(snapshot, [cause.finding for cause in causes], run.hashing_seconds)
     failed = any(outcome.failed for outcome in run.outcomes)
     if evidence.cupy and not snapshot.unfinished and (failed or options.thorough):
         # Imported here, so that the job gate does not pay for loading the rules.
@@ -65,7 +67,7 @@ def examine(snapshot: Snapshot, machine: Machine, options: CheckOptions, observe
         observer.step("looking for causes")
         causes = investigate(evidence, causes, run, context, thorough=options.thorough)
 
-    report = _report(evidence, options, files, run, causes)
+    report = _report(evidence, options, on_disk, run, causes)
     if options.timeline:
         report = with_timeline(report, options.timeline)
     if not snapshot.is_current():
@@ -83,8 +85,16 @@ def read_environment(environment: Environment, catalog: Catalog, hasher: Hasher,
     return snapshot
 
 
+def _file_causes(evidence: Evidence) -> list[Diagnosis]:
+    """What is wrong with the installed files, the patches and the lock. Any error fails the `files` check."""
+    if evidence.snapshot.unfinished:
+        # Whatever else is wrong follows from this.
+        return [files.UNFINISHED.found(remedy=Remedy(from_lock=True))]
+    return [found for cause in FILE_CAUSES if cause.in_files for found in cause.in_files(cause, evidence)]
+
+
 def _report(
-    evidence: Evidence, options: CheckOptions, files: Check, run: CheckRun, causes: Sequence[Diagnosis]
+    evidence: Evidence, options: CheckOptions, on_disk: Check, run: CheckRun, causes: Sequence[Diagnosis]
 ) -> Report:
     cupy, target, digest = evidence.cupy, evidence.target, evidence.inventory.digest()
     repairs = evidence.receipt.hash_repairs if evidence.receipt else ()
@@ -93,7 +103,7 @@ def _report(
 
     findings = [cause.finding for cause in causes]
     findings += unmet_findings(options, target, digest)
-    if files.status == "passed":
+    if on_disk.status == "passed":
         findings += reach_findings(run, options.level)
         findings += earlier_failure_findings(evidence, run, options)
         if options.as_gate and not run.outcome_of("import").passed:
@@ -114,8 +124,8 @@ def _report(
         target=target.name if target else None,
         digest=digest,
         cupy=CupyRelease(cupy.name, original_version(cupy.version)) if cupy else None,
-        checks=(files, *(outcome.check for outcome in outcomes)),
-        patches=patch_statuses(evidence),
+        checks=(on_disk, *(outcome.check for outcome in outcomes)),
+        patches=patches.patch_statuses(evidence),
         hash_repairs=repairs,
         findings=root_causes_first(findings),
         environment=str(evidence.environment.root),
@@ -137,6 +147,6 @@ def _outdated(report: Report) -> Report:
         summary,
         fix="run the same command again, once the other install has ended",
     )
-    files, *others = report.checks
-    files = replace(files, status="failed", detail=summary)
-    return replace(report, checks=(files, *others), digest=None, findings=(changed, *report.findings))
+    on_disk, *others = report.checks
+    on_disk = replace(on_disk, status="failed", detail=summary)
+    return replace(report, checks=(on_disk, *others), digest=None, findings=(changed, *report.findings))

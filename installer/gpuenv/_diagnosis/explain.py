@@ -7,12 +7,19 @@ from functools import partial
 from gpuenv._checks.context import CheckContext
 from gpuenv._checks.outcome import CheckRun, Outcome
 from gpuenv._checks.run import passes_with
-from gpuenv._diagnosis.causes import ENVIRONMENT_FAMILIES, Case, Diagnosis, registry, squash, text_of
+from gpuenv._diagnosis import defects, devices, failures, imports, libraries, toolchain, tracing
+from gpuenv._diagnosis.causes import Case, Diagnosis, text_of
 from gpuenv._diagnosis.evidence import Evidence
-from gpuenv._diagnosis.failures import blame_a_variable, unexplained
 from gpuenv._diagnosis.surroundings import read_surroundings
+from gpuenv._logs.matcher import causes_in_check
 from gpuenv._machine.choice import target_warnings
 
+# In the order in which they are tried, after those that the files show.
+CAUSES = tuple(
+    cause
+    for family in (defects, imports, libraries, toolchain, devices, failures, tracing)
+    for cause in family.CAUSES
+)
 # Whether the check with this id passes when it runs again under these variables.
 Retry = Callable[[str, Mapping[str, str]], bool]
 
@@ -34,10 +41,10 @@ def explain(
     case: Case, on_files: Sequence[Diagnosis], *, thorough: bool, retry: Retry | None = None
 ) -> list[Diagnosis]:
     """Unless `thorough`, a cause outside the files is reported only where it explains a failed check."""
-    failures = [outcome for outcome in case.outcomes if outcome.failed]
+    failed = [outcome for outcome in case.outcomes if outcome.failed]
     diagnoses = list(on_files)
-    diagnoses += (d for d in _in_surroundings(case) if thorough or any(map(d.explains, failures)))
-    for failure in failures:
+    diagnoses += (d for d in _in_surroundings(case) if thorough or any(map(d.explains, failed)))
+    for failure in failed:
         place = next((at for at, known in enumerate(diagnoses) if known.explains(failure)), None)
         if place is None:
             place = _place_of(_cause_of(case, failure, retry), diagnoses)
@@ -46,20 +53,20 @@ def explain(
     if thorough:
         diagnoses += _beyond_checks(case)
     # A patch that a failure calls for need not be asked for twice.
-    called_for = {d.finding.fix for d in diagnoses if d.finding.id == "known-defect"}
-    return [d for d in diagnoses if not (d.finding.id == "patch-missing" and d.finding.fix in called_for)]
+    called_for = {d.patches for d in diagnoses if d.finding.id == "known-defect"}
+    return [d for d in diagnoses if not (d.finding.id == "patch-missing" and d.patches in called_for)]
 
 
 def _in_surroundings(case: Case) -> list[Diagnosis]:
-    by_summary: dict[str, Diagnosis] = {}
-    for cause in registry(ENVIRONMENT_FAMILIES):
+    distinct: dict[tuple[str, str], Diagnosis] = {}
+    for cause in CAUSES:
         if cause.in_surroundings:
-            by_summary.update((d.finding.summary, d) for d in cause.in_surroundings(cause, case))
-    return list(by_summary.values())
+            distinct.update((_identity(d), d) for d in cause.in_surroundings(cause, case))
+    return list(distinct.values())
 
 
 def _beyond_checks(case: Case) -> Iterator[Diagnosis]:
-    for cause in registry(ENVIRONMENT_FAMILIES):
+    for cause in CAUSES:
         if cause.beyond_checks:
             yield from cause.beyond_checks(cause, case)
     if target := case.evidence.target:
@@ -73,31 +80,33 @@ def _cause_of(case: Case, failure: Outcome, retry: Retry | None) -> Diagnosis:
     # That cause already names the variable.
     is_settled = known is not None and known.finding.id == "shadowed-library"
     if retry and not failure.timed_out and not is_settled:
-        known = blame_a_variable(case, failure, known, partial(retry, failure.check.id)) or known
-    return known or next(_by_signs(case, failure), None) or unexplained(case.evidence, failure)
+        known = failures.blame_a_variable(case, failure, known, partial(retry, failure.check.id)) or known
+    return known or next(by_its_output(case, failure), None) or failures.unexplained(case.evidence, failure)
 
 
 def _by_rules(case: Case, failure: Outcome) -> Iterator[Diagnosis]:
-    for cause in registry(ENVIRONMENT_FAMILIES):
+    for cause in CAUSES:
         if cause.on_failure:
             yield from cause.on_failure(cause, case, failure)
         if cause.on_any_failure:
             yield from cause.on_any_failure(cause, case.evidence, failure)
 
 
-def _by_signs(case: Case, failure: Outcome) -> Iterator[Diagnosis]:
-    squashed = squash(text_of(failure))
-    for cause in registry(ENVIRONMENT_FAMILIES):
-        # The files were all read, so a cause that they did not show is ruled out too.
-        if not cause.in_files and not (cause.ruled_out and cause.ruled_out(case)):
-            yield from (diagnosis for _, diagnosis in cause.search(squashed))
+def by_its_output(case: Case, failure: Outcome) -> Iterator[Diagnosis]:
+    ruled_out = {cause.id for cause in CAUSES if cause.ruled_out and cause.ruled_out(case)}
+    return (Diagnosis(found) for found in causes_in_check(text_of(failure)) if found.id not in ruled_out)
+
+
+def _identity(diagnosis: Diagnosis) -> tuple[str, str]:
+    """Within one id, summaries differ only in what a rule saw."""
+    return diagnosis.finding.id, diagnosis.finding.summary
 
 
 def _place_of(new: Diagnosis, diagnoses: list[Diagnosis]) -> int:
     """Appends `new`, unless the list has it already."""
-    summaries = [diagnosis.finding.summary for diagnosis in diagnoses]
-    if new.finding.summary in summaries:
-        return summaries.index(new.finding.summary)
+    known = list(map(_identity, diagnoses))
+    if _identity(new) in known:
+        return known.index(_identity(new))
     diagnoses.append(new)
     return len(diagnoses) - 1
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, passes_through
 from gpuenv._diagnosis.evidence import Evidence
-from gpuenv._diagnosis.log_installs import failed_activations
 from gpuenv._diagnosis.surroundings import set_command
 from gpuenv._support.text import last_lines
 from gpuenv.report import CHECK_IDS
@@ -19,7 +18,7 @@ _LISTS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "CPATH", "C_INCLUDE_PAT
 
 def unexplained(evidence: Evidence, failure: Outcome) -> Diagnosis:
     fix = f"to report it: {evidence.command('diagnose', '--markdown')}"
-    return UNEXPLAINED.found(f"why {failure.check.id} failed", _raw_failure(failure), fix=fix)
+    return _UNEXPLAINED.found(f"why {failure.check.id} failed", _raw_failure(failure), fix=fix)
 
 
 def blame_a_variable(
@@ -90,10 +89,9 @@ def _broken_package(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diag
 _CONDA_INACTIVE = Cause(
     "conda-inactive",
     "the conda environment is not activated, and CuPy finds CUDA through CONDA_PREFIX",
-    in_log=failed_activations,
 )
 _HARMFUL_VARIABLE = Cause("harmful-variable", "{} breaks CuPy")
-UNEXPLAINED = Cause("unexplained", "gpuenv cannot tell {}")
+_UNEXPLAINED = Cause("unexplained", "gpuenv cannot tell {}")
 CAUSES = (
     Cause(
         "probe-timeout",
@@ -102,7 +100,4 @@ CAUSES = (
         on_any_failure=_time_limit,
     ),
     Cause("broken-package", "CuPy imports {}, which fails", on_failure=_broken_package),
-    _CONDA_INACTIVE,
-    _HARMFUL_VARIABLE,
-    UNEXPLAINED,
 )

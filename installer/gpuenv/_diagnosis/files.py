@@ -1,5 +1,6 @@
 """Causes in the installed files: damaged, overlapping and half-made installs."""
 
+import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -7,18 +8,9 @@ from functools import partial
 from typing import get_args
 
 from gpuenv._checks.outcome import Outcome
-from gpuenv._diagnosis.causes import (
-    FILE_FAMILIES,
-    RUN_FIX,
-    Cause,
-    Diagnosis,
-    Remedy,
-    Sign,
-    every_failure,
-    no_failure,
-    registry,
-)
+from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy, every_failure, no_failure
 from gpuenv._diagnosis.evidence import Evidence, conda_name
+from gpuenv._diagnosis.surroundings import folders_searched_first
 from gpuenv._environment.distributions import Distribution, cupy_of_other_pythons, name_and_version
 from gpuenv._environment.inventory import Damage
 from gpuenv._environment.receipt import RECEIPT
@@ -29,24 +21,35 @@ from gpuenv._support.text import counted, some_of
 from gpuenv.report import Severity
 
 
-def file_causes(evidence: Evidence) -> list[Diagnosis]:
-    """What is wrong with the installed files, the patches and the lock. Any error fails the `files` check."""
-    if evidence.snapshot.unfinished:
-        # Whatever else is wrong follows from this.
-        return [_UNFINISHED.found(remedy=Remedy(from_lock=True))]
-    diagnoses: list[Diagnosis] = []
-    for cause in registry(FILE_FAMILIES):
-        if cause.in_files:
-            diagnoses += cause.in_files(cause, evidence)
-    return diagnoses
-
-
 def mixed_up_packages(evidence: Evidence) -> set[str]:
     """The packages whose files are wrong as a whole, so that single files need no finding of their own."""
     names = {d.name for d in _ghosts(evidence)} | {versions[0].name for versions in _duplicates(evidence)}
     if _has_several_cupys(evidence) or _is_half_removed(evidence):
         names |= {cupy.name for cupy in evidence.inventory.cupy}
     return names
+
+
+def _leftover_folders(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
+    if evidence.inventory.cupy:
+        return
+    environment = evidence.environment
+    parents = [*(folder.path for folder in folders_searched_first()), *map(str, environment.sites)]
+    # A real package or module anywhere on the path wins over a bare folder.
+    if any(
+        os.path.isfile(f"{parent}/{name}") for parent in parents for name in ("cupy/__init__.py", "cupy.py")
+    ):
+        return
+    for parent in dict.fromkeys(parents):
+        if os.path.isdir(folder := f"{parent}/cupy"):
+            # With a receipt, the root cause is that CuPy was removed, and installing it again fills the folder.
+            is_ours = (
+                environment.is_venv and not evidence.receipt and parent in map(str, environment.own_sites)
+            )
+            fix = f"install CuPy; if you do not want it here, move {shlex.quote(folder)} away"
+            remedy = Remedy(set_aside=(folder,)) if is_ours else None
+            yield cause.found(
+                folder, fix=fix, remedy=remedy, severity="warning" if evidence.receipt else "error"
+            )
 
 
 def _damaged_receipt(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
@@ -288,14 +291,17 @@ def _no_record(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         yield cause.found(detail, severity="warning")
 
 
-_UNFINISHED = Cause(
+UNFINISHED = Cause(
     "install-unfinished",
     "an install was interrupted, failed, or is still running",
     "run the same `gpuenv install` or `gpuenv diagnose --fix` again",
 )
-_CUT_SHORT = "a shared library is probably cut short or overwritten"
 CAUSES = (
-    _UNFINISHED,
+    Cause(
+        "leftover-folder",
+        "`import cupy` gives an empty package, because Python finds no CuPy, but only {}, which has no __init__.py",
+        in_files=_leftover_folders,
+    ),
     Cause(
         "receipt-damaged",
         "the receipt is damaged, so gpuenv cannot tell how this environment was built",
@@ -310,32 +316,15 @@ CAUSES = (
     Cause(
         "multiple-cupy",
         "{} are installed together, and overwrite each other's files",
-        RUN_FIX,
-        signs=(Sign("multiple CuPy packages are installed", "several CuPy packages"),),
         in_files=_several_cupys,
     ),
     Cause(
         "python-changed", "CuPy was installed for another Python version, and {}", in_files=_changed_python
     ),
-    Cause(
-        "cupy-missing",
-        "no CuPy is installed for {}",
-        "gpuenv install",
-        signs=(Sign("No module named 'cupy'", "the Python that ran"),),
-        in_files=_no_cupy,
-    ),
+    Cause("cupy-missing", "no CuPy is installed for {}", in_files=_no_cupy),
     Cause(
         "cupy-half-removed",
         "{}, but its files are gone; this happens when one of two CuPy packages is uninstalled",
-        RUN_FIX,
-        signs=(
-            Sign(
-                "module 'cupy' has no attribute",
-                "`cupy.{0}` does not exist: CuPy's folder is there",
-                pattern="(?<!initialized)module 'cupy' has no attribute "
-                "'(ndarray|array|asarray|cuda|zeros|arange|memoize|__version__)'",
-            ),
-        ),
         in_files=_half_removed,
     ),
     Cause(
@@ -353,30 +342,7 @@ CAUSES = (
         "hand-edited", "{} was patched by hand, so it does not have its recorded hash", in_files=_hand_edited
     ),
     Cause("files-unreadable", "this user may not read {}", in_files=_unreadable_files),
-    Cause(
-        "files-damaged",
-        "the install is damaged: {}",
-        RUN_FIX,
-        signs=(
-            *(
-                Sign(
-                    text,
-                    _CUT_SHORT,
-                    shows="the loader found a shared library, and cannot read it. Usually the file is cut short or "
-                    "overwritten; otherwise it is for another system",
-                )
-                for text in (": file too short", ": invalid ELF header")
-            ),
-            Sign(
-                "Fatal Python error: Bus error",
-                _CUT_SHORT,
-                shows="the process crashed with a bus error. The usual causes are a library or mapped file that "
-                "was cut short or replaced while in use, and a full /dev/shm or disk",
-                advice=f"check the free space with `df -h`; {RUN_FIX}",
-            ),
-        ),
-        in_files=_damaged_files,
-    ),
+    Cause("files-damaged", "the install is damaged: {}", in_files=_damaged_files),
     Cause(
         "record-missing", "the files of {} cannot be verified without a usable RECORD", in_files=_no_record
     ),

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 
 from gpuenv._checks.numba_cuda import lacks_cuda_libraries
 from gpuenv._checks.outcome import Outcome
-from gpuenv._diagnosis.causes import Cause, Diagnosis, registry
+from gpuenv._diagnosis import failures, imports, tracing
+from gpuenv._diagnosis.causes import Cause, Diagnosis
+from gpuenv._diagnosis.defects import patch_against
 from gpuenv._diagnosis.evidence import Evidence
-from gpuenv._diagnosis.failures import unexplained
 from gpuenv._diagnosis.tracing import explain_trace, require_command
-from gpuenv._environment.patches import statuses
 from gpuenv._machine.vendors import AMD
 from gpuenv._probes.results import FrameworkResult, Gt4pyResult, NumbaResult, OpenclResult
 from gpuenv._support.text import last_lines
 from gpuenv.report import Finding
 
-_COLOUR_PATCH, _START_PATCH = "roctx-coloured-ranges", "hip-profiler-start"
 # Any other missing attribute could as well mean a NumPy that is too old.
 _NUMPY_TOO_NEW = re.compile(r"module 'numpy' has no attribute 'row_stack'|needs NumPy [\d.]+ or less")
 _OLDEST_CUDA_OF_NUMBA = 12
@@ -33,14 +32,10 @@ def framework_findings(evidence: Evidence, outcome: Outcome) -> list[Finding]:
 
 
 def _general_cause(evidence: Evidence, failure: Outcome) -> Diagnosis:
-    for cause in registry():
+    for cause in (*imports.CAUSES, *failures.CAUSES, *tracing.CAUSES):
         if cause.on_any_failure and (found := next(cause.on_any_failure(cause, evidence, failure), None)):
             return found
-    return unexplained(evidence, failure)
-
-
-def _needs(evidence: Evidence, patch_id: str) -> bool:
-    return any(s.id == patch_id and s.state == "needed" for s in statuses(evidence.snapshot.surveys))
+    return failures.unexplained(evidence, failure)
 
 
 def _wrong_values(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
@@ -50,8 +45,8 @@ def _wrong_values(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterato
 
 def _ranges_lost(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
     lost = outcome.check.id == "gt4py" and outcome.trace_error and outcome.trace_error.cause == "range-lost"
-    if lost and _needs(evidence, _COLOUR_PATCH):
-        yield cause.found(facts=[outcome.check.detail], fix=evidence.patch_command(_COLOUR_PATCH))
+    if lost and (patch := patch_against(cause, evidence, "needed")):
+        yield cause.found(facts=[outcome.check.detail], fix=evidence.patch_command(patch))
 
 
 def _bad_variable(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
@@ -73,10 +68,8 @@ def _old_variable(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterato
 
 def _start_refused(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
     if answer := outcome.result_as(Gt4pyResult).start_refused:
-        can_patch = _needs(evidence, _START_PATCH)
-        yield cause.found(
-            facts=[answer], fix=evidence.patch_command(_START_PATCH) if can_patch else cause.advice
-        )
+        patch = patch_against(cause, evidence, "needed")
+        yield cause.found(facts=[answer], fix=evidence.patch_command(patch) if patch else cause.advice)
 
 
 def _build_failed(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:

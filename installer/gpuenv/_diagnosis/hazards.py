@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from gpuenv._change.clearing import removable_bytecode
-from gpuenv._diagnosis.causes import RUN_FIX, Cause, Diagnosis, Remedy, Sign, text_of
+from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy, text_of
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import severity_for
 from gpuenv._environment.hazards import startup_files
@@ -82,16 +82,6 @@ CAUSES = (
     Cause(
         "bytecode-damaged",
         "Python would use {} that it cannot load, or whose code is not that of the source",
-        RUN_FIX,
-        signs=tuple(
-            Sign(
-                text,
-                "a bytecode file",
-                shows="Python could not load some bytecode. Usually a .pyc file is damaged; otherwise the code was "
-                "saved by another version of Python",
-            )
-            for text in ("marshal data too short", "bad marshal data")
-        ),
         in_files=_wrong_bytecode,
     ),
     Cause(

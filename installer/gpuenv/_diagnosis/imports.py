@@ -11,12 +11,10 @@ from packaging.version import InvalidVersion, Version
 
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import (
-    RUN_FIX,
     Case,
     Cause,
     Diagnosis,
     Remedy,
-    Sign,
     every_failure,
     no_failure,
     passes_through,
@@ -24,9 +22,6 @@ from gpuenv._diagnosis.causes import (
 )
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.libraries import library_not_found
-from gpuenv._diagnosis.log_builds import failed_builds
-from gpuenv._diagnosis.log_installs import unmet_requirements
-from gpuenv._diagnosis.log_shadows import hidden_standard_modules
 from gpuenv._diagnosis.surroundings import CURRENT_FOLDER, PYTHONPATH, USER_SITE, ModuleFolder
 from gpuenv._diagnosis.tracing import require_command
 from gpuenv._environment.distributions import Distribution, Need, needs_of
@@ -204,86 +199,14 @@ def _missing_module(cause: Cause, evidence: Evidence, failure: Outcome) -> Itera
         yield cause.found(f"{package.name} needs the module {missing[1]}", [check.detail], fix=fix)
 
 
-_OTHER_NUMPY = "an extension module was built for another major version of NumPy"
 CAUSES = (
-    Cause(
-        "shadowed-module",
-        "{}",
-        f"rename that file, or {RUN_FIX}",
-        signs=(
-            Sign(
-                "partially initialized module 'cupy'",
-                "a file named cupy.py hides CuPy, or its install is damaged",
-                shows="CuPy was used before its import had finished. Usually an earlier error broke that import, "
-                "which can be a warning that pytest turns into an error; otherwise a file of yours is named "
-                "cupy.py, or the install is damaged",
-            ),
-        ),
-        in_log=hidden_standard_modules,
-        ruled_out=lambda case: True,
-        in_surroundings=_hidden_modules,
-    ),
+    Cause("shadowed-module", "{}", in_surroundings=_hidden_modules),
     Cause(
         "wrong-python", "{}, which this environment runs", severity="warning", in_surroundings=_foreign_wheels
     ),
     Cause(
-        "source-build",
-        "the package named `cupy` is the source distribution, and building it failed",
-        "install a wheel such as cupy-cuda12x instead, or run `gpuenv install`",
-        signs=(
-            Sign("Failed building wheel for cupy"),
-            Sign("Failed to build `cupy"),
-            Sign("Failed to build 'cupy'"),
-            Sign("Could not build wheels for cupy,"),
-            Sign(
-                "for cupy",
-                pattern=r"(?:wheel|install) for cupy (?:\([a-z.]+\))?(?:\.\.\.|:finishedwithstatus')error",
-            ),
-            Sign("Installing cupy (", pattern=r"Installing cupy \([\w.]+\): Failed"),
-            Sign("Your CUDA environment is invalid"),
-            Sign(".cpp:", pattern=r"(?<![\w-]/)cupy\w{0,9}/[\w/]{1,40}\.cpp:\d+:\d+:(?:fatal)?error"),
-            Sign(
-                "failed with error code",
-                pattern=r"failed with error code 1 in .{0,90}?pip-[\w-]+[/\\]cupy(?!-)",
-            ),
-        ),
-        in_log=failed_builds,
-    ),
-    Cause(
-        "no-wheel",
-        "the index has no such CuPy wheel for that Python version and system",
-        "use Python 3.10 to 3.14 on Linux, and run `gpuenv install`",
-        signs=(
-            Sign("No matching distribution found for cupy"),
-            Sign("satisfies the requirement cupy"),
-            Sign("Unable to find installation candidates for cupy"),
-            Sign("Distribution `cupy", pattern="Distribution `cupy[^`]{0,90}` can't be installed"),
-        ),
-    ),
-    Cause(
         "numpy-mismatch",
         "the installed NumPy does not fit: {}",
-        f"CuPy 14 needs NumPy 2, and CuPy before 13.2 needs NumPy 1; {RUN_FIX}",
-        signs=(
-            Sign(
-                "multiarray failed to import",
-                _OTHER_NUMPY,
-                shows="an extension module could not load NumPy. Usually it was built for another version of NumPy; "
-                "otherwise NumPy's own install is broken",
-            ),
-            Sign(
-                "numpy.dtype size changed",
-                _OTHER_NUMPY,
-                shows="an extension module was built for another version of NumPy than the installed one",
-            ),
-            Sign("compiled using NumPy 1.x cannot be run", _OTHER_NUMPY),
-            Sign(
-                "No module named 'numpy._core'",
-                _OTHER_NUMPY,
-                shows="the installed NumPy has no `numpy._core`. Usually it is NumPy 1, and an extension module or a "
-                "pickle was made with NumPy 2",
-            ),
-        ),
         # Only a CuPy built from source can have been built against a NumPy that its metadata does not name.
         ruled_out=lambda case: case.evidence.target is not None,
         in_surroundings=partial(_wrong_versions, of_numpy=True),
@@ -294,11 +217,6 @@ CAUSES = (
         severity="warning",
         in_surroundings=_missing_requirements,
     ),
-    Cause(
-        "dependency-conflict",
-        "{}",
-        in_log=unmet_requirements,
-        in_surroundings=partial(_wrong_versions, of_numpy=False),
-    ),
+    Cause("dependency-conflict", "{}", in_surroundings=partial(_wrong_versions, of_numpy=False)),
     Cause("missing-module", "{}, which is not installed", on_any_failure=_missing_module),
 )

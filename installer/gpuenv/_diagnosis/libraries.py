@@ -6,39 +6,15 @@ import shlex
 from collections.abc import Iterator
 
 from gpuenv._checks.outcome import Outcome
-from gpuenv._diagnosis.causes import (
-    RUN_DIAGNOSE,
-    Case,
-    Cause,
-    Diagnosis,
-    Remedy,
-    Sign,
-    first_detail,
-    signs_for,
-    text_of,
-)
-from gpuenv._diagnosis.log_installs import NO_BUILTINS, NOT_LOADED, undefined_symbols, unnamed_dlls
+from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, Remedy, text_of
+from gpuenv._diagnosis.patches import patch_statuses
 from gpuenv._diagnosis.surroundings import ENVIRONMENT, LOADER_PATH, SYSTEM, Library
+from gpuenv._logs.matcher import first_in_check
+from gpuenv._machine.rocm_wheels import PATCH, UNPACK, lacks_headers, library_folders, unpacks_on_use
 from gpuenv._machine.vendors import AMD, NVIDIA, targets_of
 from gpuenv._support.text import some_of
 
-LIBRARY = r"(lib(?:[\w+-]|\.\d){1,60}?\.so(?:\.\d{1,3}){0,3})"
-_SEE_COPIES = f"{RUN_DIAGNOSE} to see which copies it has"
-_NOT_FOUND = (
-    Sign("cannot open shared object file", "{0}", pattern=f"{LIBRARY}: cannot open shared object file"),
-    Sign("Failure finding", "{0}", pattern=rf'Failure finding "?{LIBRARY}(?![\d.]* or lib)'),
-    Sign(
-        "Failure finding",
-        "{0}, nor {1}",
-        pattern=f'Failure finding "?{LIBRARY} or {LIBRARY}',
-        advice=f"install the one for CuPy's own CUDA version; {_SEE_COPIES}",
-    ),
-    Sign("failed to open lib", "{0}", pattern=f"failed to open {LIBRARY}"),
-    Sign("Failed to dlopen lib", "{0}", pattern=f"Failed to dlopen {LIBRARY}"),
-    Sign("CUDA driver library cannot be found", "libcuda.so.1"),  # numba's words
-)
-_MISSING_DLL = r"""(?:Could not find module|failed to (?:load|open)|Failure finding)['"]?(?:[^'"]{0,120}\\)?([\w-]{1,40}\.dll)"""
-# Not a Sign, because the rules need the whole path, which can hold spaces.
+# The rules need the whole path, which can hold spaces, so this is not a row of `findings`.
 _UNFIT = re.compile(
     r"(/[^:\n]*?\.so[\w.]*): (version `\S+' not found|undefined symbol: \w+|file too short|invalid ELF header|wrong ELF class)"
 )
@@ -54,8 +30,9 @@ _EXTRAS = {
 
 def library_not_found(failure: Outcome) -> str | None:
     """The library that the loader could not find. It has no version if any of several would have done."""
-    detail = first_detail(_NOT_FOUND, failure)
-    return f"{_stem(detail)}.so" if detail and ", nor " in detail else detail
+    if (seen := first_in_check(text_of(failure), "library-not-found")) is None:
+        return None
+    return f"{_stem(seen['library'])}.so" if "other_library" in seen else seen["library"]
 
 
 def cuda_wheels(case: Case, extras: str, version: str = "") -> tuple[Remedy | None, str]:
@@ -77,6 +54,25 @@ def _stem(library: str) -> str:
 def _wanted_library(case: Case, failure: Outcome) -> str | None:
     library, target = library_not_found(failure), case.evidence.target
     return f"{library}.{target.major}" if library == "libnvrtc.so" and target else library
+
+
+def _rocm_wheels_not_loaded(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
+    evidence, library = case.evidence, library_not_found(failure)
+    copies = [folder / library for folder in library_folders(evidence.machine.rocm) if library]
+    copy = next((path for path in copies if path.exists()), None)
+    if copy and any(status.id == PATCH and status.state == "needed" for status in patch_statuses(evidence)):
+        yield cause.found(case.cupy, [f"it needs {copy}"], fix=evidence.patch_command(PATCH))
+
+
+def _rocm_wheels_lack_headers(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
+    environment = case.evidence.environment
+    if not (lacks_headers(case.evidence.machine.rocm) and "' file not found" in text_of(failure)):
+        return
+    if unpacks_on_use(environment.sites):
+        fix = shlex.join([str(environment.python), *UNPACK])
+        yield cause.found("has not unpacked itself yet; a check does not start that", fix=fix)
+    else:
+        yield cause.found("is not installed")
 
 
 def _off_the_path(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
@@ -209,36 +205,19 @@ def _wrong_nvrtc(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnos
 
 
 CAUSES = (
-    Cause("library-not-on-path", "{}, where the loader does not look", on_failure=_off_the_path),
     Cause(
-        "missing-library",
-        "the loader cannot find {}",
-        f"install it, or put its folder on {LOADER_PATH}; {_SEE_COPIES}",
-        signs=(
-            *_NOT_FOUND,
-            # These two do not say for certain which library is missing, so the rules do not use them.
-            Sign(
-                "failed to load lib", "{0}", pattern=f"failed to load {LIBRARY}", shows=f"{NOT_LOADED} {{0}}"
-            ),
-            *signs_for(
-                "libnvrtc-builtins, which is a part of NVRTC",
-                "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE",
-                "NVRTC_ERROR unknown (7)",  # the same code, from a CuPy that has no name for it
-                "failed to load builtins",
-                advice=f"put the folder of libnvrtc on {LOADER_PATH}",
-                shows=NO_BUILTINS,
-            ),
-            Sign(
-                ".dll",
-                "{0}",
-                pattern=_MISSING_DLL,
-                advice="install it, and put its folder on PATH",
-                shows="the loader cannot find {0}, or a DLL that it needs",
-            ),
-        ),
-        in_log=unnamed_dlls,
-        on_failure=_missing,
+        "rocm-wheels-not-loaded",
+        f"ROCm is installed from AMD's wheels, where {{}} does not look without the patch {PATCH}",
+        on_failure=_rocm_wheels_not_loaded,
     ),
+    Cause(
+        "rocm-wheels-lack-headers",
+        "CuPy compiles no kernel without the headers in rocm[devel], which {}",
+        "install rocm[devel] from AMD's index, in the version of rocm-sdk-core",
+        on_failure=_rocm_wheels_lack_headers,
+    ),
+    Cause("library-not-on-path", "{}, where the loader does not look", on_failure=_off_the_path),
+    Cause("missing-library", "the loader cannot find {}", on_failure=_missing),
     Cause(
         "shadowed-library",
         "a library on LD_LIBRARY_PATH does not fit, and is loaded first: {}",
@@ -248,21 +227,6 @@ CAUSES = (
     Cause(
         "unfit-library",
         "the loaded libraries do not fit together: {}",
-        signs=(
-            Sign(
-                "undefined symbol",
-                "{0} needs a symbol that the others lack",
-                pattern=f"{LIBRARY}: undefined symbol",
-                advice=f"try without {LOADER_PATH}, which often hides a wheel's library with an older one; {_SEE_COPIES}",
-            ),
-            Sign(
-                "' not found (required by",
-                "{0} is too old, and lacks {1}",
-                pattern=LIBRARY + r": version `([\w.]{1,40})' not found",
-                advice=f"load a newer one; {_SEE_COPIES}",
-            ),
-        ),
-        in_log=undefined_symbols,
         in_surroundings=_unfit,
         on_failure=_unfit,
     ),

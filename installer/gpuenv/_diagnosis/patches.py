@@ -1,13 +1,12 @@
-"""Causes in the catalog's patches: a patch is missing, outdated or does not fit, or its defect shows."""
+"""Causes in the catalog's patches: a patch is missing, outdated or does not fit."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from gpuenv._catalog.catalog import advisory_finding
-from gpuenv._catalog.defects import Advisory, Defect, Patch
+from gpuenv._catalog.defects import Patch
 from gpuenv._checks.outcome import Outcome
-from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, Remedy, text_of
+from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy, shows
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.files import mixed_up_packages
 from gpuenv._environment.ledger import Ledger
@@ -57,7 +56,7 @@ def _withdrawn(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
             f"{package} has an earlier form of the patch {patch.id}",
             [patch.withdrawn_harm],
             fix=evidence.install_command if evidence.receipt else evidence.patch_command(patch.id),
-            explains=partial(_shows, patch.withdrawn_symptom),
+            explains=partial(shows, patch.withdrawn_symptom),
         )
 
 
@@ -140,9 +139,10 @@ def _missing(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         fix = (
             evidence.patch_command(patches[0].id) if len(patches) == 1 else evidence.command("patch", "apply")
         )
+        ids = [status.id for status in patches]
         lost = {status.id for status in patches if _state_by_receipt(evidence, status.id)}
         if not lost:
-            yield cause.found(detail, facts, fix=fix, severity="warning")
+            yield cause.found(detail, facts, fix=fix, severity="warning", patches=ids)
             continue
         symptoms = [patch.symptom for patch in evidence.catalog.patches if patch.id in lost]
         # Only the install knows a catalog that this run was not given.
@@ -153,6 +153,7 @@ def _missing(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
             fix=fix,
             remedy=Remedy(from_lock=len(symptoms) < len(lost)),
             explains=partial(_shows_any, symptoms),
+            patches=ids if len(symptoms) == len(lost) else (),
         )
 
 
@@ -165,59 +166,10 @@ def _how_lost(evidence: Evidence, name: str) -> str:
 
 
 def _shows_any(symptoms: Iterable[str], failure: Outcome) -> bool:
-    return any(_shows(symptom, failure) for symptom in symptoms)
+    return any(shows(symptom, failure) for symptom in symptoms)
 
 
-def _shows(symptom: str, failure: Outcome) -> bool:
-    return bool(symptom) and symptom in text_of(failure)
-
-
-def _known_defect(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
-    from gpuenv._diagnosis.libraries import library_not_found  # only a failure needs that family
-
-    evidence, library = case.evidence, library_not_found(failure)
-    if library and not any(location.endswith(f"/{library}") for location in evidence.inventory.hashes):
-        return  # no patch can supply a library that is not there
-    for survey in evidence.snapshot.surveys:
-        for patch in survey.patches:
-            if _shows(patch.symptom, failure) and survey.status(patch).state == "needed":
-                detail = f"of {survey.distribution}, which the patch {patch.id} repairs"
-                yield cause.found(
-                    detail, (patch.summary, *patch.upstream), fix=evidence.patch_command(patch.id)
-                )
-    for package in evidence.inventory.distributions:
-        for defect in evidence.catalog.defects_of(package.name):
-            applies = defect.names(package.name, package.release)
-            if isinstance(defect, Advisory) and applies and _shows(defect.symptom, failure):
-                yield Diagnosis(advisory_finding(defect, str(package)))
-
-
-def defect_in_log(defect: Defect) -> Diagnosis:
-    """For a log that shows the defect's symptom. The catalog holds these signs, so the row has none."""
-    names = sorted({name for releases in defect.releases for name in releases.distributions})
-    versions = sorted({version for releases in defect.releases for version in releases.versions})
-    fixes = []
-    if isinstance(defect, Patch):
-        fixes.append(f"run `gpuenv patch apply {defect.id}`")
-    if defect.fixed_in:
-        package = "CuPy" if all("cupy" in name for name in names) else " or ".join(names)
-        fixes.append(f"upgrade {package} to {defect.fixed_in}")
-    facts = (
-        f"known in {', '.join(names)}: {', '.join(map(str, versions))}",
-        *defect.upstream,
-        "with another release, the same error can have another cause",
-    )
-    return _KNOWN_DEFECT.found(f"({defect.id}): {defect.summary}", facts, fix="; or ".join(fixes))
-
-
-_KNOWN_DEFECT = Cause(
-    "known-defect",
-    "the error matches a known defect {}",
-    "no release is known to fix it",
-    on_failure=_known_defect,
-)
 CAUSES = (
-    _KNOWN_DEFECT,
     Cause("patch-withdrawn", "{}, which is known to do harm", severity="warning", in_files=_withdrawn),
     Cause("patch-skipped", "the patch {} is skipped, as you asked", severity="info", in_files=_skipped),
     # An install reports a conflict too, so _environment/patch_findings.py has the wording of these two.

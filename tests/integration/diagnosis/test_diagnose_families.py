@@ -9,7 +9,7 @@ import pytest
 
 from gpuenv._catalog.catalog import load_catalog
 from gpuenv._checks.outcome import Outcome, not_checked
-from gpuenv._diagnosis.causes import FAMILIES, FILE_FAMILIES, Case
+from gpuenv._diagnosis.causes import Case
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.explain import explain
 from gpuenv._diagnosis.surroundings import read_surroundings
@@ -18,7 +18,7 @@ from gpuenv._environment.snapshot import Snapshot
 from gpuenv._machine.model import Gpu, Machine, NvidiaDriver
 from gpuenv._probes.results import DevicesResult, LibcudaResult
 from gpuenv.report import Check
-from support.commands import GPUENV, UV, gpuenv_json, run
+from support.commands import CHECKOUT, GPUENV, UV, gpuenv_json, run
 from support.foreign import AS_OF, CUPY12, TOOLKIT12, first_error, foreign_fixture, words  # noqa: F401
 from support.wheels import make_wheel, write
 
@@ -136,8 +136,14 @@ def test_only_diagnose_reads_the_kernel_cache(foreign):
 def test_a_passing_quick_check_imports_only_the_families_for_files(foreign):
     evidence_with_a_made_up_cupy(foreign, "cupy-cuda12x", Machine())
     command = (sys.executable, "-v", "-m", "gpuenv", "check", "--quick", "--venv", foreign.root)
-    imported = re.findall(r"^import 'gpuenv\._diagnosis\.(\w+)'", run(*command).err, re.MULTILINE)
-    assert set(imported) & {*FAMILIES, "explain", "logs"} == set(FILE_FAMILIES)
+    imported = set(re.findall(r"^import 'gpuenv\.([\w.]+)'", run(*command).err, re.MULTILINE))
+    families = (
+        path
+        for path in (CHECKOUT / "installer/gpuenv/_diagnosis").glob("*.py")
+        if "\nCAUSES = " in path.read_text()
+    )
+    loaded = {path.stem for path in families if f"_diagnosis.{path.stem}" in imported}
+    assert (loaded, "_logs" in imported) == ({"files", "hazards", "patches", "drift"}, False)
 
 
 H100 = Gpu(vendor="nvidia", name="H100", arch="sm_90")

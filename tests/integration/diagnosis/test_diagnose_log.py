@@ -9,8 +9,8 @@ import tracemalloc
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.log_reader import read_log
-from gpuenv._diagnosis.logs import explain_log
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import read_log
 from support.commands import GPUENV, gpuenv, gpuenv_json, run
 from support.logs import dressed
 from support.wheels import allowlist_entry, make_wheel, write, write_allowlist

@@ -13,14 +13,14 @@ import pytest
 from gpuenv._catalog.catalog import MAX_ENTRIES, load_catalog
 from gpuenv._catalog.defects import load_advisory, load_patch
 from gpuenv._catalog.lockfiles import load_allowlist, load_recipes, load_superseded
-from gpuenv._diagnosis.log_reader import read_log
-from gpuenv._diagnosis.logs import explain_log
 from gpuenv._environment.environment import describe_venv
 from gpuenv._environment.receipt import read_receipt
 from gpuenv._environment.record import parse_record
 from gpuenv._index.pages import parse_page
 from gpuenv._locks.formats import load_lock
 from gpuenv._locks.platform import Platform
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import read_log
 from gpuenv._machine.choice import choose_target
 from gpuenv._machine.model import load_machine
 from gpuenv._probes.results import SearchPathResult

@@ -104,6 +104,7 @@ def test_every_finding_id_is_still_in_the_source_and_in_the_manual(old_release):
 
 def quoted_words(checkout):
     sources = [*(checkout / "installer").rglob("*.py"), checkout / "scripts/bootstrap.sh"]
+    sources += (checkout / "installer").glob("gpuenv/findings/*.toml")
     return set(re.findall(r'"([\w-]+)"', "".join(source.read_text() for source in sources)))
 
 

@@ -1,17 +1,23 @@
-"""The registry of causes."""
+"""The tables of causes, and the page that lists every finding."""
 
 import re
+import runpy
 from collections import Counter
+from importlib import import_module
 
 import pytest
 
 from gpuenv._checks.outcome import Outcome
-from gpuenv._diagnosis.causes import FAMILIES, FILE_FAMILIES, registry
+from gpuenv._diagnosis import explain, frameworks
+from gpuenv._diagnosis.examine import FILE_CAUSES
 from gpuenv._diagnosis.libraries import library_not_found
+from gpuenv._logs.rows import load_rulebook
 from gpuenv.report import Check
 from support.commands import CHECKOUT
 
-# The ways in which the source names a finding outside the registry.
+LATER_CAUSES = (*explain.CAUSES, *frameworks.CAUSES)
+CAUSES = (*FILE_CAUSES, *LATER_CAUSES)
+# The ways in which the source names a finding outside those tables.
 ID_PATTERNS = (
     r'\b(?:Cause|Finding|failure|Trouble)\(\s*(?:id=)?"([a-z0-9-]+)"',
     r'\b(?:Finding|failure)\(\s*"[a-z0-9-]+"\s+if .*? else "([a-z-]+)"',
@@ -20,7 +26,8 @@ ID_PATTERNS = (
 
 
 def test_the_docs_list_every_finding():
-    used = {cause.id for cause in registry()} | {"bootstrap-failed"}
+    used = {cause.id for cause in CAUSES} | {"bootstrap-failed"}
+    used.update(each.id for row in load_rulebook().rows for each in (row, *row.cases))
     source = "\n".join(path.read_text() for path in (CHECKOUT / "installer").rglob("*.py"))
     for pattern in ID_PATTERNS:
         used.update(re.findall(pattern, source))
@@ -29,26 +36,30 @@ def test_the_docs_list_every_finding():
     assert (used - listed, listed - used) == (set(), set())
 
 
+def test_the_page_of_findings_is_current():
+    page = "\n".join(runpy.run_path(str(CHECKOUT / "scripts/findings_page.py"))["page"]())
+    assert page == (CHECKOUT / "docs/findings.md").read_text(), "write it with scripts/findings_page.py"
+
+
 def test_each_id_has_one_row():
-    counts = Counter(cause.id for cause in registry())
+    counts = Counter(cause.id for cause in CAUSES)
     assert [name for name, count in counts.items() if count > 1] == []
 
 
-def test_every_table_of_causes_is_in_the_registry():
+def test_every_table_of_causes_is_used():
     modules = (CHECKOUT / "installer/gpuenv/_diagnosis").glob("*.py")
-    assert {path.stem for path in modules if "\nCAUSES = " in path.read_text()} == set(FAMILIES)
+    names = [path.stem for path in modules if "\nCAUSES = " in path.read_text()]
+    tables = [import_module(f"gpuenv._diagnosis.{name}").CAUSES for name in names]
+    assert {cause for table in tables for cause in table} == set(CAUSES)
 
 
-def test_rules_for_files_are_in_the_families_that_every_check_imports():
-    assert [cause.id for cause in registry(set(FAMILIES) - set(FILE_FAMILIES)) if cause.in_files] == []
+def test_rules_for_files_are_in_the_families_that_every_check_imports_and_no_others_are():
+    assert [cause.id for cause in LATER_CAUSES if cause.in_files] == []
+    assert [cause.id for cause in FILE_CAUSES if not cause.in_files] == []
 
 
-def test_every_explanation_takes_a_detail_and_every_sign_gives_a_whole_finding():
-    for cause in registry():
-        assert cause.found("{a detail}").finding.summary
-        for sign in cause.signs:
-            assert bool(sign.detail) == ("{}" in cause.explanation), sign
-            assert sign.advice or cause.advice, sign
+def test_every_explanation_takes_a_detail():
+    assert all(cause.found("{a detail}").finding.summary for cause in CAUSES)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ These logs were written for the tests. Each holds only error lines, worded as Cu
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.causes import cause_named, squash
-from gpuenv._diagnosis.logs import explain_log
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.matcher import causes_in_check
 
 CATALOG = load_catalog()
 SITE = "/v/lib/python3.11/site-packages"
@@ -61,9 +61,9 @@ def test_a_possible_cause_stays_out_of_the_summary(text, shown, guess):
     assert guess in "\n".join(finding.evidence[1:])
 
 
-def test_an_environment_keeps_the_wording_of_the_row():
-    ((_, diagnosis),) = cause_named("gpu-permission").search(squash("Unable to open /dev/kfd"))
-    assert diagnosis.finding.summary == "this user may not read and write /dev/kfd"
+def test_an_environment_has_a_wording_of_its_own():
+    (finding,) = causes_in_check("Unable to open /dev/kfd")
+    assert finding.summary == "this user may not read and write /dev/kfd"
 
 
 def test_a_file_is_said_to_hide_cupy_if_the_traceback_shows_it():

@@ -3,16 +3,13 @@
 These logs were written for the tests. Each holds only error lines, worded as CuPy and its neighbours print them.
 """
 
+import re
+
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.error_codes import COMPILER, LIBRARIES, RUNTIME
-from gpuenv._diagnosis.log_reader import clean
-from gpuenv._diagnosis.log_wording import clauses_of, laid_out
-from gpuenv._diagnosis.logs import explain_log
-from gpuenv._diagnosis.program_symptoms import PROGRAM_SYMPTOMS
-from gpuenv._diagnosis.setup_symptoms import SETUP_SYMPTOMS
-from gpuenv.report import Finding
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import clean
 
 CATALOG = load_catalog()
 SITE = "/v/lib/python3.11/site-packages"
@@ -151,7 +148,7 @@ def test_a_log_gets_its_cause_in_a_short_summary_and_a_few_lines(text, cause, wo
     assert finding.id == cause
     assert words in said
     assert len(finding.summary) <= 150
-    assert clauses_of(finding.fix) == finding.fix.splitlines()
+    assert ";" not in re.sub(r"`.*?`", "", finding.fix)
     assert len(finding.fix.splitlines()) <= 6
 
 
@@ -184,20 +181,12 @@ def test_the_likeliest_fix_comes_first(text, first):
     assert only_finding(text)[0].fix.startswith(first)
 
 
-def test_causes_go_below_the_quotation_and_each_clause_gets_a_line():
-    finding = laid_out(
-        Finding("a", "error", "it broke. Usually so. CuPy too", ("q", "z"), "run `a; b`; or c")
-    )
-    assert (finding.summary, finding.evidence) == ("it broke", ("q", "usually so", "CuPy too", "z"))
-    assert finding.fix == "run `a; b`\nalternatively, c"
-
-
-def test_every_summary_in_the_tables_is_short():
-    summaries = [
-        *(symptom.summary for symptom in (*SETUP_SYMPTOMS, *PROGRAM_SYMPTOMS)),
-        *(meaning.causes for meaning in (*RUNTIME, *COMPILER, *LIBRARIES)),
-    ]
-    assert [text for text in summaries if len(laid_out(Finding("a", "error", text)).summary) > 150] == []
+def test_causes_go_below_the_quotation_and_each_step_gets_a_line():
+    finding, _ = only_finding(traceback("NVRTC_ERROR_LINKING", f"{SITE}/alpha/a.py"))
+    assert finding.evidence == ("the log says: NVRTC_ERROR_LINKING", "the call came from alpha")
+    finding, _ = only_finding("Out of memory allocating 8 bytes")
+    assert [fact[:11] for fact in finding.evidence] == ["the log say", "the program"]
+    assert [step.split()[0] for step in finding.fix.splitlines()] == ["use", "alternatively,", "if"]
 
 
 def test_a_long_line_is_shortened_and_keeps_its_error():

@@ -6,7 +6,7 @@ These logs were written for the tests. Each holds only error lines, worded as Cu
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.logs import explain_log
+from gpuenv._logs.explain import explain_log
 
 CATALOG = load_catalog()
 IN_CUPY = 'File "/v/site-packages/cupy/cuda/compiler.py", line 1, in f\n'

@@ -3,16 +3,11 @@
 These logs were written for the tests. Each holds only error lines, worded as CuPy and its neighbours print them.
 """
 
-import re
-
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.causes import registry
-from gpuenv._diagnosis.log_reader import clean
-from gpuenv._diagnosis.logs import explain_log
-from gpuenv._diagnosis.program_symptoms import PROGRAM_SYMPTOMS
-from gpuenv._diagnosis.setup_symptoms import SETUP_SYMPTOMS
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import clean
 
 CATALOG = load_catalog()
 SITE = "/v/lib/python3.11/site-packages"
@@ -323,10 +318,3 @@ def test_an_exception_without_a_message_can_be_the_deepest():
 def test_an_unexplained_error_in_cupy_gets_the_usual_causes(text, words):
     (finding,) = explained(text)
     assert (finding.id, words in finding.summary) == ("unexplained", True)
-
-
-def test_each_symptom_has_a_known_id_and_a_group_for_its_words():
-    ids = {cause.id for cause in registry()}
-    for symptom in (*SETUP_SYMPTOMS, *PROGRAM_SYMPTOMS):
-        assert symptom.finding in ids
-        assert (symptom.summary + symptom.advice).format(*"x" * re.compile(symptom.pattern).groups)

@@ -8,9 +8,8 @@ import runpy
 import pytest
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.error_codes import COMPILER, LIBRARIES, RUNTIME
-from gpuenv._diagnosis.log_reader import clean
-from gpuenv._diagnosis.logs import explain_log
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import clean
 from support.commands import CHECKOUT
 from support.wheels import write
 
@@ -251,18 +250,6 @@ def test_an_unexplained_log_shows_its_deepest_error_however_much_follows():
 def test_a_warning_that_cupy_is_absent_does_not_hide_a_later_error():
     warning, error = explained("CuPy is not available, using the CPU\n" + traceback("KeyError: 3"))
     assert (warning.id, error.evidence[0]) == ("hidden-error", "KeyError: 3")
-
-
-@pytest.mark.parametrize("table", [RUNTIME, COMPILER, LIBRARIES])
-def test_each_code_has_one_meaning(table):
-    names = [name.lower() for meaning in table for name in meaning.names.split()]
-    assert len(names) == len(set(names))
-
-
-def test_every_sign_that_a_code_refers_to_exists():
-    for prefix, table in (("cudaError", RUNTIME), ("NVRTC_ERROR_", COMPILER)):
-        for name in (name for meaning in table if meaning.same_as for name in meaning.names.split()):
-            assert explained(prefix + name)[0].id != "unexplained", name
 
 
 def test_the_history_of_names_is_computed_from_the_files(tmp_path):

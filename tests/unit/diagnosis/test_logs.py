@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuenv._catalog.catalog import load_catalog
-from gpuenv._diagnosis.log_reader import MAX_LOG_BYTES, clean
-from gpuenv._diagnosis.logs import explain_log
+from gpuenv._logs.explain import explain_log
+from gpuenv._logs.reader import MAX_LOG_BYTES, clean
 from gpuenv.diagnose import diagnose
 from gpuenv.errors import InputError
 from support.logs import DRESSINGS, dressed

@@ -1,8 +1,7 @@
-"""Reads a log of any size in pieces, without what terminals, pytest and CI put around its lines."""
+"""Reads a log of any size in pieces, without what terminals, pytest and CI put around its lines, and sets its warnings apart."""
 
 import codecs
 import contextlib
-import json
 import os
 import re
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from gpuenv._support.text import encoding_of
 from gpuenv.errors import bad_input
 
 MAX_LOG_BYTES = 2**31
@@ -30,6 +30,16 @@ _PREFIXES = re.compile(
     re.MULTILINE,
 )
 _FRAMES = re.compile("[\u2500-\u257f\u25b6\u00d7\ufeff]")
+_LONGEST = 2000  # a longer line is probably a whole log that lost its line ends
+_CLUE = re.compile(r"Warning: |dso_loader\.cc|Reason: |library could not be loaded|Error\('")
+# Python's warnings, CuPy's warning about an optional library, and a row of cupy.show_config().
+_ASIDE = re.compile(
+    r"\wWarning: |^\s*Reason: \w+Error \(|^\s*\w+ library could not be loaded\.|^\s*\w[\w ]{1,30} Version +: "
+)
+# A warning that was only printed starts with its place.
+_RAISED = re.compile(r"\s*(?:Deprecation|Future)Warning: ")
+# IPython shows some lines around each call, which did not run.
+_NEIGHBOUR = re.compile(r"^ {2,8}\d{1,5} {2,}\S.{0,300}$", re.MULTILINE)
 
 
 def read_log(path: Path) -> Iterator[str]:
@@ -45,7 +55,7 @@ def read_log(path: Path) -> Iterator[str]:
             raise bad_input(
                 "the log is compressed", fix="unpack it, or pipe it in: zcat FILE | gpuenv diagnose --log -"
             )
-        decoder = codecs.getincrementaldecoder(json.detect_encoding(data))(errors="replace")
+        decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
         while data:
             if (size := size + len(data)) > MAX_LOG_BYTES:
                 raise too_large
@@ -60,6 +70,26 @@ def read_log(path: Path) -> Iterator[str]:
 def clean(text: str) -> str:
     lines = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _PREFIXES.sub("", lines if lines.isascii() else _FRAMES.sub(" ", lines))
+
+
+def split_asides(text: str) -> tuple[str, str]:
+    """The text without its warnings, and those warnings."""
+    if "--> " in text:
+        text = _NEIGHBOUR.sub("", text)
+    kept, asides, taken, seen = [], [], 0, 0
+    while clue := _CLUE.search(text, seen):
+        start = text.rfind("\n", seen, clue.start()) + 1 or seen
+        seen = text.find("\n", clue.end()) + 1 or len(text)
+        line = text[start:seen]
+        # TensorFlow reports every library that it does without.
+        is_tensorflow = "dso_loader.cc" in line
+        is_error = "Traceback" in line or _RAISED.match(line)
+        if len(line) <= _LONGEST and not is_error and (is_tensorflow or _ASIDE.search(line)):
+            kept.append(text[taken:start])
+            taken = seen
+            if not is_tensorflow:
+                asides.append(line)
+    return "".join((*kept, text[taken:])), "".join(dict.fromkeys(asides))
 
 
 @contextlib.contextmanager

@@ -1,14 +1,23 @@
 """A piece of a log, read as lines and tracebacks."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import accumulate, islice
+
+from gpuenv._support.secrets import redact_foreign
 
 CUPY_PACKAGES = ("cupy", "cupyx", "cupy_backends")
-_MOST_LINES = 50  # different ones with one phrase in one piece; past that, a log only repeats itself
+MOST_PLACES = 200  # of one phrase in one piece; past that, a log only repeats itself
+_MOST_LINES = 50  # the same, for different lines
 _REACH = 500  # how far a line is followed to each side
 _TRACEBACK = 8000  # how far before an error its frames are looked for
+_NEAR = 160  # how many characters around a phrase its pattern may use, without white space
+_BLOCK = 512
+_LONGEST_QUOTE = 240
+_NARROWEST = 72  # mail wraps here, and terminals later
 # As Python writes a frame, or as IPython and pytest do.
 _FRAME = re.compile(
     r'File "([^"\n]{1,300})", line|^\W{0,4}?(?:File )?((?:[A-Z]:)?[^\s:"]{1,300}\.pyx?)(?::\d|\S{0,80} in )',
@@ -26,6 +35,10 @@ _CHAINED = re.compile("During handling of the above|was the direct cause of")
 _HANDLED = re.compile(r"[^\n]*\n\s*During handling of the above")
 # Python reports an error in a destructor in these words, and goes on.
 _IGNORED = re.compile(r"Exception ignored in.*\n(?:Traceback.*\n)?(?:[ \t].*\n)*\Z")
+_STARTS_AN_ERROR = re.compile(r"[\w.]*(?:Error|Exception): \S")
+_CONTINUES = re.compile(r"\(?[a-z]+(?:[ ,]|\.?$)")
+# Without an empty line after them, the next lines can as well be other output.
+_REST = re.compile(r"\n((?:[a-z]+\b(?![:.=(]\S|:).*\n){1,2})[ \t]*\n")
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,11 @@ class Line:
     """One line of an excerpt, and where it starts."""
 
     at: int
-    text: str
+    text: str  # of a very long line, only the part around `focus`
+    focus: int = 0  # where the words that were searched for start
+
+    def holds(self, other: "Line") -> bool:
+        return self.text == other.text or self.at <= other.focus < self.at + len(self.text)
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,39 @@ class Excerpt:
     def line_at(self, at: int) -> Line:
         earliest = max(0, at - _REACH)
         start = self.text.rfind("\n", earliest, at) + 1 or earliest
-        return Line(start, self.text[start : at + _REACH].partition("\n")[0])
+        return Line(start, self.text[start : at + _REACH].partition("\n")[0], at)
+
+    @cached_property
+    def squashed(self) -> str:
+        return _squash(self.text)
+
+    @cached_property
+    def _block_starts(self) -> list[int]:
+        """Where each block of the text starts in the squashed text."""
+        blocks = (self.text[at : at + _BLOCK] for at in range(0, len(self.text), _BLOCK))
+        return list(accumulate((len(_squash(block)) for block in blocks), initial=0))
+
+    def line_in_squashed(self, position: int) -> Line:
+        block = bisect_right(self._block_starts, position) - 1
+        letters = re.compile(r"\S").finditer(self.text, block * _BLOCK)
+        return self.line_at(next(islice(letters, position - self._block_starts[block], None)).start())
+
+    def places_of(self, phrase: str, pattern: str = "") -> Iterator[tuple[Line, dict[str, str]]]:
+        """Each line and the pattern's groups there. A terminal can wrap a line anywhere, so white space is ignored."""
+        seen = set()
+        for match in islice(self._squashed_matches(_squash(phrase), _squash(pattern)), MOST_PLACES):
+            line = self.line_in_squashed(match.start())
+            if (key := (line.text, match.groups())) not in seen:
+                seen.add(key)
+                yield line, match.groupdict("")
+
+    def _squashed_matches(self, phrase: str, pattern: str) -> Iterator[re.Match[str]]:
+        at = self.squashed.find(phrase)
+        while at >= 0:
+            start, end = max(0, at - _NEAR), at + len(phrase) + _NEAR
+            nearby = re.compile(pattern or re.escape(phrase)).finditer(self.squashed, start, end)
+            yield from islice((match for match in nearby if match.start() <= at < match.end()), 1)
+            at = self.squashed.find(phrase, at + len(phrase))
 
     def lines_with(self, *phrases: str) -> Iterator[Line]:
         """The different lines that hold each phrase, without those that quote the program."""
@@ -58,6 +107,20 @@ class Excerpt:
                     seen.add(line.text)
                     yield line
                 at = self.text.find(phrase, max(at + 1, line.at + len(line.text)))
+
+    def quote(self, line: Line) -> str:
+        """The line, together with the rest of its message where that was wrapped."""
+        parts = [line.text]
+        if _STARTS_AN_ERROR.match(line.text):
+            end = line.at + len(line.text)
+            rest = _REST.match(self.text, end, end + _REACH)
+            if rest and line.text[-1].isalpha() and len(line.text) + len(rest[1].split()[0]) >= _NARROWEST:
+                parts.append(rest[1])
+        elif line.at and _CONTINUES.match(line.text):
+            previous = self.line_at(line.at - 1).text
+            if _STARTS_AN_ERROR.match(previous):
+                parts.insert(0, previous)
+        return shortened(" ".join(" ".join(parts).split()))
 
     def before(self, line: Line) -> str:
         """The traceback that ends in this line."""
@@ -122,3 +185,17 @@ def is_noise(line: str) -> bool:
 def package_of(file: str) -> str | None:
     match = _PACKAGE.search(file)
     return match and (match[1] or match[2] or match[3])
+
+
+def shortened(line: str) -> str:
+    """A long line loses whole words from its middle, since a verdict is often at the end."""
+    line = redact_foreign(line)  # first, since a secret is known by the label before it
+    if len(line) <= _LONGEST_QUOTE:
+        return line
+    start = line[:100].rpartition(" ")[0]
+    end = line[-135:].partition(" ")[2]
+    return f"{start} ... {end}".strip() if start or end else f"{line[:_LONGEST_QUOTE]} ..."
+
+
+def _squash(text: str) -> str:
+    return "".join(text.split())
