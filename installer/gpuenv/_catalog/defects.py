@@ -13,9 +13,10 @@ from packaging.version import Version
 
 from gpuenv._catalog.diff import DiffError, Edit, parse_diff
 from gpuenv._catalog.own_wheels import original_release
-from gpuenv._machine.vendors import VENDORS
+from gpuenv._machine.vendors import VendorId
 from gpuenv._support.fields import Table, load_toml
 from gpuenv._support.hashing import parse_sha256
+from gpuenv._support.records import load
 from gpuenv._support.text import decoded, read_bytes
 from gpuenv.errors import bad_input
 from gpuenv.report import Severity
@@ -61,7 +62,7 @@ class Change(Releases):
 class Conditions:
     """When a defect is the cause of a failure, beyond its symptom, and what else to say then."""
 
-    vendor: str = ""  # a log that shows another vendor does not show this defect
+    vendor: VendorId | None = None  # a log that shows another vendor does not show this defect
     near: tuple[str, ...] = ()  # a log with a traceback must also hold one of these words
     note: str = ""  # a fact and a step of the fix, for a log
     advice: str = ""
@@ -149,7 +150,7 @@ def load_patch(folder: Path) -> Patch:
         symptom=document.optional("symptom", str) or "",
         upstream=document.each("upstream", str),
         fixed_in=document.optional_parsed("fixed-in", Version),
-        conditions=_conditions(document.nested("conditions")),
+        conditions=load(Conditions, document.nested("conditions"), by_hand=True),
         changes=tuple(_change(table, folder) for table in document.tables("change")),
         other_builds=document.optional("other-builds", bool) is not False,
     )
@@ -172,7 +173,7 @@ def load_advisory(folder: Path) -> Advisory:
         symptom=document.optional("symptom", str) or "",
         upstream=document.each("upstream", str),
         fixed_in=document.optional_parsed("fixed-in", Version),
-        conditions=_conditions(document.nested("conditions")),
+        conditions=load(Conditions, document.nested("conditions"), by_hand=True),
         severity=document.one_of("severity", _SEVERITIES) if "severity" in document.data else "warning",
         workaround=document.optional("workaround", str) or "",
         affects=tuple(_releases(table) for table in document.tables("affects")),
@@ -194,17 +195,6 @@ def _open(path: Path, releases_key: str, *own_keys: str) -> Table:
     if not document.tables(releases_key):
         raise document.error(releases_key, "needs at least one item")
     return document
-
-
-def _conditions(table: Table) -> Conditions:
-    table.allow_only("vendor", "near", "note", "advice", "findings")
-    return Conditions(
-        vendor=table.one_of("vendor", VENDORS) if "vendor" in table.data else "",
-        near=table.each("near", str),
-        note=table.optional("note", str) or "",
-        advice=table.optional("advice", str) or "",
-        findings=table.each("findings", str),
-    )
 
 
 def _id_of(folder: Path) -> str:

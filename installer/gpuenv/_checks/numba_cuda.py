@@ -37,6 +37,7 @@ def check_numba_cuda(context: CheckContext) -> Outcome:
     if off.result.problem:
         return observed(_ID, "failed", f"{off.result.problem} on the GPU", both)
     if when_off or not when_on:
+        both.result.log_disobeys = True
         return observed(_ID, "failed", logged, both)
     if off.result.ran:
         detail = f"the stencil compiles for {arch} and equals NumPy on the GPU; {logged}"

@@ -3,24 +3,10 @@
 from collections.abc import Iterator
 
 from gpuenv._catalog.catalog import advisory_finding
-from gpuenv._catalog.conditions import conditions_in
 from gpuenv._catalog.defects import Advisory
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, shows
-from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._diagnosis.libraries import library_not_found
-from gpuenv._diagnosis.patches import patch_statuses
-from gpuenv.report import PatchState
-
-
-def patch_against(cause: Cause, evidence: Evidence, state: PatchState) -> str | None:
-    """The id of a patch in this state, for a defect that names this cause among its findings."""
-    for patch in (patch for survey in evidence.snapshot.surveys for patch in survey.patches):
-        if cause.id in conditions_in(evidence.catalog, patch).findings and any(
-            (status.id, status.state) == (patch.id, state) for status in patch_statuses(evidence)
-        ):
-            return patch.id
-    return None
 
 
 def _known_defect(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis
+from gpuenv._machine.access import DENIED
 from gpuenv._machine.choice import describe_driver, driver_objection
 from gpuenv._machine.model import overriding_arch
 from gpuenv._machine.nvidia import STUB_LIBRARY
 from gpuenv._machine.visibility import visibility
+from gpuenv._probes.kernels import WRONG_VALUES
 from gpuenv._probes.results import DevicesResult, SmokeResult
 from gpuenv.report import Severity
 
@@ -113,8 +115,8 @@ def _no_permission(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagn
     if failure.result_as(DevicesResult).count != 0:
         return
     for gpu in case.evidence.machine.gpus:
-        if gpu.problem and "may not" in gpu.problem:
-            device = gpu.problem.rpartition(" ")[2]
+        if gpu.problem and gpu.problem.startswith(DENIED):
+            device = gpu.problem.removeprefix(DENIED)
             fix = f'have an administrator run: usermod -aG "$(stat -c %G {device})" "$USER"; in a container, pass --group-add'
             yield cause.found(device, _device_variables(case), fix=fix)
 
@@ -132,7 +134,7 @@ def _unusable_gpu(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagno
 
 def _wrong_values(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
     failed = [result for result in failure.result_as(SmokeResult).results if result.problem]
-    if failed and all(str(result.problem).startswith("wrong values") for result in failed):
+    if failed and all(str(result.problem).startswith(WRONG_VALUES) for result in failed):
         operations = dict.fromkeys(result.operation for result in failed)
         yield cause.found(", ".join(operations), [failure.check.detail])
 

@@ -8,8 +8,8 @@ from gpuenv._checks.numba_cuda import lacks_cuda_libraries
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis import failures, imports, tracing
 from gpuenv._diagnosis.causes import Cause, Diagnosis
-from gpuenv._diagnosis.defects import patch_against
 from gpuenv._diagnosis.evidence import Evidence
+from gpuenv._diagnosis.patches import patch_against
 from gpuenv._diagnosis.tracing import explain_trace, require_command
 from gpuenv._machine.vendors import AMD
 from gpuenv._probes.results import FrameworkResult, Gt4pyResult, NumbaResult, OpenclResult
@@ -45,7 +45,7 @@ def _wrong_values(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterato
 
 def _ranges_lost(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
     lost = outcome.check.id == "gt4py" and outcome.trace_error and outcome.trace_error.cause == "range-lost"
-    if lost and (patch := patch_against(cause, evidence, "needed")):
+    if lost and (patch := patch_against(cause.id, evidence, "needed")):
         yield cause.found(facts=[outcome.check.detail], fix=evidence.patch_command(patch))
 
 
@@ -68,7 +68,7 @@ def _old_variable(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterato
 
 def _start_refused(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
     if answer := outcome.result_as(Gt4pyResult).start_refused:
-        patch = patch_against(cause, evidence, "needed")
+        patch = patch_against(cause.id, evidence, "needed")
         yield cause.found(facts=[answer], fix=evidence.patch_command(patch) if patch else cause.advice)
 
 
@@ -153,7 +153,7 @@ def _gpu_unusable(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterato
 
 
 def _trace_log(cause: Cause, evidence: Evidence, outcome: Outcome) -> Iterator[Diagnosis]:
-    if outcome.failed and outcome.check.detail.startswith("the trace log"):
+    if outcome.failed and outcome.result_as(NumbaResult).log_disobeys:
         python = shlex.quote(str(evidence.environment.python))
         fix = f"find what imports Numba as Python starts: {python} -X importtime -c pass"
         yield cause.found(facts=[outcome.check.detail], fix=fix)

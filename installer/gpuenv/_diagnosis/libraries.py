@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, Remedy, text_of
-from gpuenv._diagnosis.patches import patch_statuses
+from gpuenv._diagnosis.patches import patch_against
 from gpuenv._diagnosis.surroundings import ENVIRONMENT, LOADER_PATH, SYSTEM, Library
 from gpuenv._logs.matcher import first_in_check
-from gpuenv._machine.rocm_wheels import PATCH, UNPACK, lacks_headers, library_folders, unpacks_on_use
+from gpuenv._machine.rocm_wheels import UNPACK, lacks_headers, library_folders, unpacks_on_use
 from gpuenv._machine.vendors import AMD, NVIDIA, targets_of
 from gpuenv._support.text import some_of
 
@@ -60,8 +60,9 @@ def _rocm_wheels_not_loaded(cause: Cause, case: Case, failure: Outcome) -> Itera
     evidence, library = case.evidence, library_not_found(failure)
     copies = [folder / library for folder in library_folders(evidence.machine.rocm) if library]
     copy = next((path for path in copies if path.exists()), None)
-    if copy and any(status.id == PATCH and status.state == "needed" for status in patch_statuses(evidence)):
-        yield cause.found(case.cupy, [f"it needs {copy}"], fix=evidence.patch_command(PATCH))
+    if copy and (patch := patch_against(cause.id, evidence, "needed")):
+        detail = f"{case.cupy} does not look without the patch {patch}"
+        yield cause.found(detail, [f"it needs {copy}"], fix=evidence.patch_command(patch))
 
 
 def _rocm_wheels_lack_headers(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnosis]:
@@ -207,7 +208,7 @@ def _wrong_nvrtc(cause: Cause, case: Case, failure: Outcome) -> Iterator[Diagnos
 CAUSES = (
     Cause(
         "rocm-wheels-not-loaded",
-        f"ROCm is installed from AMD's wheels, where {{}} does not look without the patch {PATCH}",
+        "ROCm is installed from AMD's wheels, where {}",
         on_failure=_rocm_wheels_not_loaded,
     ),
     Cause(

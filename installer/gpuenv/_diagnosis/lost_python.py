@@ -1,7 +1,6 @@
 """`diagnose --fix` for an environment that cannot be examined, because its Python is gone."""
 
 import shlex
-from dataclasses import replace
 
 from gpuenv._catalog.catalog import Catalog
 from gpuenv._change.driver import carry_out
@@ -30,9 +29,7 @@ def replace_lost_python(
         steps = (f"rebuild the environment on {python}, and keep its packages",)
         if not confirm(steps):
             command = shlex.join(["gpuenv", "diagnose", "--fix", "--yes", "--venv", str(root)])
-            # Their advice ends with the command that is running now.
-            findings = (replace(finding, fix=finding.fix.rpartition("\n")[0]) for finding in gone.findings)
-            raise GpuenvError(*findings, fix_available(steps, command))
+            raise GpuenvError(*gone.before_fix, fix_available(steps, command))
         with exclusive(root, observer):
             # Another run can have rebuilt it meanwhile.
             if (root / "bin/python").exists():

@@ -6,6 +6,7 @@ from pathlib import Path
 from gpuenv._checks.options import CheckOptions
 from gpuenv._checks.outcome import CheckRun, Outcome
 from gpuenv._diagnosis.evidence import Evidence
+from gpuenv._diagnosis.patches import patch_against
 from gpuenv._diagnosis.surroundings import folders_searched_first, unresolved_libraries
 from gpuenv._environment.distributions import Distribution
 from gpuenv._environment.state import checks_failed_before
@@ -94,7 +95,7 @@ def _missing_toolkit(evidence: Evidence) -> Iterator[Finding]:
 
 def _lacking_of_rocm(evidence: Evidence, cupy: Distribution) -> list[str]:
     unresolved = unresolved_libraries(evidence.environment, cupy, "cupy_backends/cuda/api/runtime.")
-    is_patched = evidence.snapshot.holds_patch(rocm_wheels.PATCH)
+    is_patched = patch_against("rocm-wheels-not-loaded", evidence, "applied")
     wheels = rocm_wheels.library_folders(evidence.machine.rocm) if is_patched else []
     lacking = sorted({name for name, _ in unresolved if not any((lib / name).exists() for lib in wheels)})
     if rocm_wheels.lacks_headers(evidence.machine.rocm):

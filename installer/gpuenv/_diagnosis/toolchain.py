@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Case, Cause, Diagnosis, text_of
-from gpuenv._diagnosis.defects import patch_against
 from gpuenv._diagnosis.libraries import cuda_wheels
+from gpuenv._diagnosis.patches import patch_against
 from gpuenv._logs.matcher import first_in_check
 from gpuenv._machine.vendors import AMD, NVIDIA
 
@@ -76,9 +76,9 @@ def _unwritable_cache(cause: Cause, case: Case) -> Iterator[Diagnosis]:
         return
     # The releases that need the patch create the folder on import, whatever this variable says.
     in_memory = case.around.variables.get("CUPY_CACHE_IN_MEMORY", "0") not in ("", "0")
-    if in_memory and not patch_against(cause, case.evidence, "needed"):
+    if in_memory and not patch_against(cause.id, case.evidence, "needed"):
         return
-    if patch_against(cause, case.evidence, "applied"):
+    if patch_against(cause.id, case.evidence, "applied"):
         detail = f"{cache.path}, so each process compiles its kernels again"
         yield cause.found(detail, [cache.write_error], severity="warning")
     else:

@@ -11,12 +11,14 @@ from gpuenv._environment.receipt import usable_receipt
 from gpuenv._sources.project_settings import venv_for
 from gpuenv._support.locations import StrPath, as_path
 from gpuenv.errors import GpuenvError, bad_input
+from gpuenv.report import Finding
 
 
 class PythonGoneError(GpuenvError):
     """The virtual environment in `root` has lost the Python that it was built on."""
 
     root: Path
+    before_fix: tuple[Finding, ...]  # its findings without the advice to run `diagnose --fix`
 
 
 def environment_named_by(
@@ -77,5 +79,5 @@ def _describe_with_fix(root: Path) -> Environment:
             raise type(error)(*findings) from error
         keep = f"or keep its packages as they are: gpuenv diagnose --fix --venv {shlex.quote(str(root))}"
         gone = PythonGoneError(*(replace(finding, fix=f"{finding.fix}\n{keep}") for finding in findings))
-        gone.root = root
+        gone.root, gone.before_fix = root, findings
         raise gone from error

@@ -14,7 +14,7 @@ from gpuenv._environment.distributions import name_and_version
 from gpuenv._environment.environment import Environment, describe_venv, sites_in
 from gpuenv._environment.receipt import Receipt
 from gpuenv._environment.venv_files import changed_settings, read_config
-from gpuenv._index.uv import Uv
+from gpuenv._index.uv import CacheUnusable, Uv
 from gpuenv._locks.platform import Platform, served_minors
 from gpuenv._spec import InstallSpec
 from gpuenv.errors import GpuenvError, InputError, bad_input, failure
@@ -101,9 +101,9 @@ def _same_python_again(
     for request in filter(None, (*own[:1], os.environ.get("UV_PYTHON"), minor)):
         try:
             wanted = _scratch_venv(uv, request, supported, may_download=False)
-        except GpuenvError as error:
-            if "cache folder" in str(error):
-                raise
+        except CacheUnusable:
+            raise
+        except GpuenvError:
             continue
         if wanted.platform.python == minor:
             findings = list(_losses(root, wanted, receipt))

@@ -52,6 +52,10 @@ _INDEX_FLAGS = ("--index-url", "--extra-index-url", "--find-links", "--no-index"
 _NOT_LISTED = r"there (is|are) no versions? of|was not found in the (package registry|provided)"
 
 
+class CacheUnusable(GpuenvError):
+    """uv cannot write to its cache folder, so no other attempt would fare better."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
     """The packages in a dry run of uv's."""
@@ -180,9 +184,8 @@ def uv_failure(purpose: str, finished: process.Finished, fix: str = "") -> Gpuen
         )
     if "Failed to initialize cache" in output:
         fix = "set UV_CACHE_DIR to a folder that this user may write to"
-        return failure(
-            "uv-failed", f"uv could not {purpose}, because it cannot use its cache folder", message, fix
-        )
+        summary = f"uv could not {purpose}, because it cannot use its cache folder"
+        return CacheUnusable(*failure("uv-failed", summary, message, fix).findings)
     usual_fix = (
         OFFLINE.fix if uv_was_offline(output) else "run the same command with -v to see all of uv's output"
     )

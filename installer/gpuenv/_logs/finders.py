@@ -119,7 +119,7 @@ def _defects(excerpt: Excerpt, catalog: Catalog) -> Iterator[Hit]:
                 "links": "\n".join(defect.upstream),
                 "fixed_in": str(defect.fixed_in or ""),
                 "is_patch": "yes" * isinstance(defect, Patch),
-                "defect_vendor": conditions.vendor,
+                "defect_vendor": conditions.vendor or "",
                 "note": conditions.note,
                 "advice": conditions.advice,
             }

@@ -12,6 +12,7 @@ from gpuenv._support.files import read
 
 NOT_PASSED = "the container was started without them"
 CONFINED = "this job or container may not use them"
+DENIED = "this user may not read and write "
 _CONTAINER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")
 _CONTAINER_VARIABLES = ("container", "APPTAINER_CONTAINER", "KUBERNETES_SERVICE_HOST")
 
@@ -32,7 +33,7 @@ def access_problem(host: Host, device: str) -> str | None:
     if not os.path.exists(host.root / device):
         return f"/{device} does not exist"
     if not os.access(host.root / device, os.R_OK | os.W_OK):
-        return f"this user may not read and write /{device}"
+        return f"{DENIED}/{device}"
     return None
 
 

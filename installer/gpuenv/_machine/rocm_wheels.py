@@ -8,7 +8,7 @@ from gpuenv._machine.model import VendorInstall
 from gpuenv._support.files import matching
 
 FOUND_BY = "its wheels in the environment"
-PATCH = "hip-rocm-wheels"  # with which CuPy finds them. It chooses the same folders as this module.
+# The shipped patch with which CuPy finds these wheels chooses the same folders as this module.
 UNPACK = ("-m", "rocm_sdk", "init")  # the arguments of the Python that unpacks rocm[devel]
 DO_NOT_UNPACK = {"GPUENV_CHANGE_NOTHING": "1"}  # or else the patch does it when CuPy is imported
 

@@ -6,6 +6,7 @@ The checks import the names and counts here too, to know what a trace must hold.
 from typing import Any
 
 STENCIL_NAME = "gpuenv_stencil"
+WRONG_VALUES = "wrong values"  # how a problem starts that is no exception
 LAUNCHES = 5  # of the stencil, where it is timed
 OPENCL_RANGE = "gpuenv-opencl"
 GT4PY_RANGE = "gpuenv-gt4py"
@@ -112,9 +113,9 @@ def laplacian(field: Any) -> Any:
 def difference(result: Any, reference: Any) -> str | None:
     """How the values differ from NumPy's, if they do."""
     if result.shape != reference.shape:
-        return f"wrong values (shape {result.shape}, NumPy has {reference.shape})"
+        return f"{WRONG_VALUES} (shape {result.shape}, NumPy has {reference.shape})"
     wrong = int((result != reference).sum())
-    return f"wrong values ({wrong} of {reference.size} differ from NumPy)" if wrong else None
+    return f"{WRONG_VALUES} ({wrong} of {reference.size} differ from NumPy)" if wrong else None
 
 
 class Stencil:

@@ -228,4 +228,5 @@ class NumbaResult(FrameworkResult):
     has_entry: bool = False
     records: int = 0  # the events that Numba's trace log received during the compile
     ran: bool = False
+    log_disobeys: bool = False  # added by the check: the trace log does not follow its switch
     gpu_unusable: bool = False  # added by the check: the machine has a GPU, and numba-cuda did not use it

@@ -150,7 +150,8 @@ def _what_is_unproven(report: Report) -> str:
 def _what_failed(report: Report) -> str:
     failed = [check.id for check in report.checks if check.status == "failed"]
     if not failed:
-        reason = report.findings[0].summary.removeprefix(f"level {report.level} cannot be checked here: ")
+        first, skipped = report.findings[0], [c.detail for c in report.checks if c.status == "not-checked"]
+        reason = skipped[0] if first.id == "level-out-of-reach" and skipped else first.summary
         return f"Not proven to level {report.level}: {reason}."
     if set(failed).isdisjoint(CHECK_IDS):
         return f"Not proven: {', '.join(failed)} failed. No other check did."

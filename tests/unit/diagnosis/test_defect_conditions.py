@@ -69,6 +69,7 @@ def test_a_copy_from_before_conditions_keeps_those_of_the_shipped_defect(tmp_pat
 def test_shipped_patches_name_the_findings_whose_rules_offer_them():
     named = {name: patch.id for patch in load_catalog().patches for name in patch.conditions.findings}
     assert named == {
+        "rocm-wheels-not-loaded": "hip-rocm-wheels",
         "cache-unwritable": "unwritable-kernel-cache",
         "gt4py-profiler-start": "hip-profiler-start",
         "gt4py-ranges-lost": "roctx-coloured-ranges",
