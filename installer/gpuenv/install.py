@@ -96,7 +96,7 @@ def install(
     if write_lock and not (project or lock):
         raise bad_input("--write-lock needs --project DIR or --lock FILE")
 
-    # The machine decides the target, and with it which CuPy the source offers.
+    # The machine decides the target, and the spec decides the source: for -r or --with, a RequirementsSource.
     here = detect_machine()
     folder = venv_for(spec.project, as_path(venv), None) or DEFAULT_VENV
     source = open_source(spec, machine_for(folder, options.machine or here, is_here=not machine), observer)
@@ -112,7 +112,8 @@ def install(
     with install_scratch() as scratch:
         uv = Uv(scratch, observer, spec.for_receipt().project, offline=bundle is not None)
         while True:
-            # Choose the Python, and then resolve the requirements or read the lock for it. Nothing is written yet.
+            # Choose the Python, and select the pins for it. Requirements are resolved, unless the environment
+            # still meets them with the lock that it has kept. Nothing is written yet.
             start = find_start(root, source, uv, python and os.fspath(python), hasher, dry_run=dry_run)
             selection = source.select(uv, start.destination(must_compile=options.level != "files"))
             if selection.unusable:
@@ -132,7 +133,7 @@ def install(
 
             with exclusive(root, observer):
                 if (now := start.again()) is None:
-                    continue
+                    continue  # another install has rebuilt the environment, so start again
                 plan = plan_install(now, selection, catalog, write_lock=write_lock)
                 if change := change_for(plan, now, selection, catalog):
                     # Stage, verify, move in, patch, and write the receipt.
