@@ -1,4 +1,4 @@
-"""What release 0.2 wrote opens whole: resolved environments, additions to a lock, and sets of locks."""
+"""What release 0.2 wrote opens whole: resolved environments, additions to a lock, sets of locks, bundles and wheels."""
 
 import functools
 
@@ -6,8 +6,8 @@ import pytest
 
 from support.commands import snapshot
 from support.old_release import COMMIT_OF_0_2, OldRelease
-from support.stack import stack_fixture  # noqa: F401
-from support.wheels import make_wheel
+from support.stack import cupy_wheel, stack_fixture  # noqa: F401
+from support.wheels import make_wheel, write_patch
 
 pytestmark = [pytest.mark.history, pytest.mark.slow]
 
@@ -43,3 +43,29 @@ def test_a_set_of_locks_is_current_and_installs(stack, old):
     assert snapshot(stack.folder / "locks") == before
     stack.install("--lock", "locks")
     assert stack.installed()["tiny"] == "1.0"
+
+
+def test_a_bundle_installs(stack, old):
+    old("bundle", "out", "--with=tiny", "--target=rocm7")
+    stack.install("--bundle", "out")
+    assert stack.installed()["tiny"] == "1.0"
+
+
+def test_a_patched_wheel_is_known_and_would_be_written_the_same(stack, old):
+    stack.index.publish(cupy := cupy_wheel("cupy-rocm-7-0", "91.0.0", requires=()))
+    write_patch(
+        stack.sandbox.catalog, "mend", cupy, {"cupy/__init__.py": ("NAME = 'cupy-rocm-7-0'\n", "A = 1\n")}
+    )
+    options = ("wheel", "-o", "wheels", "--lock", stack.file(cupy.requirement))
+    (name,) = old(*options).report["wheels"]
+    assert stack.gpuenv(*options).report["changes"] == []
+    assert stack.install("--lock", stack.file(f"./wheels/{name}", "own.txt")).patches == {"mend": "applied"}
+
+
+def test_an_install_takes_a_token_out_of_the_receipt(stack, old):
+    line = f"tiny @ {stack.index.url_of('files/tiny-1.0-py3-none-any.whl?token=Zq8s3cr3tXw')}"
+    old("install", "--level=files", "--venv", stack.venv, "--target=rocm7", "--with", line)
+    receipt = stack.venv / ".gpuenv/receipt.json"
+    assert "Zq8s3cr3tXw" in receipt.read_text()
+    stack.install("--with", line)
+    assert "Zq8s3cr3tXw" not in receipt.read_text()
