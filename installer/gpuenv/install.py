@@ -136,7 +136,7 @@ def install(
                     continue  # another install has rebuilt the environment, so start again
                 plan = plan_install(now, selection, catalog, write_lock=write_lock)
                 if change := change_for(plan, now, selection, catalog):
-                    # Stage, verify, move in, patch, and write the receipt.
+                    # Make the environment if need be, stage, verify, move in, patch, and write the receipt.
                     snapshot, notes = carry_out(change, uv)
                     done = Report(
                         changes=plan.describe(),
