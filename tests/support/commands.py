@@ -141,11 +141,15 @@ def follow(finding, env, more=""):
     )
 
 
-def commit_all(folder):
-    """To the branch `trunk` of a repository that is made if need be."""
-    identity = ("-c", "user.name=tests", "-c", "user.email=tests@example.org")
-    for command in ("init --initial-branch=trunk", "add --all", "commit --message=change"):
-        run("git", *identity, *command.split(), cwd=folder)
+def git(folder, *arguments):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+    return run("git", *identity, *arguments, cwd=folder).out.strip()
+
+
+def commit(folder):
+    for command in ("init -b trunk", "add .", "commit -m all"):
+        git(folder, *command.split())
+    return git(folder, "rev-parse", "HEAD")
 
 
 def create_conda_prefix(prefix, *arguments):

@@ -8,7 +8,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from gpuenv._catalog.defects import ADVISORY, Advisory, Defect, FileChange, Patch, load_advisory, load_patch
+from gpuenv._catalog.defects import (
+    ADVISORY,
+    Advisory,
+    Conditions,
+    Defect,
+    FileChange,
+    Patch,
+    load_advisory,
+    load_patch,
+)
 from gpuenv._catalog.lockfiles import (
     Entry,
     Recipe,
@@ -129,12 +138,18 @@ def _read_defects(roots: Sequence[Path]) -> list[Defect]:
     if len(folders) > MAX_ENTRIES:
         raise bad_input(f"the catalogs hold {len(folders):,} entries, and the limit is {MAX_ENTRIES:,}")
     by_id: dict[str, Defect] = {}
+    shipped: dict[str, Conditions] = {}
     for folder in folders:
         defect = load_advisory(folder) if (folder / ADVISORY).exists() else load_patch(folder)
         earlier = by_id.get(defect.id)
         # A bundle, or a site's catalog, can hold a copy of a patch from before it was found to do harm.
         if isinstance(earlier, Patch) and isinstance(defect, Patch) and earlier.withdraws(defect):
             continue
+        if folder.parents[1] == SHIPPED:
+            shipped[defect.id] = defect.conditions
+        elif defect.id in shipped and defect.conditions == Conditions():
+            # A bundle of 0.2 holds copies from before defects stated their conditions.
+            defect = replace(defect, conditions=shipped[defect.id])
         by_id[defect.id] = defect
     return list(by_id.values())
 

@@ -144,9 +144,12 @@ def _fresh_builds(pins: Sequence[Pin], scratch: Path) -> Iterator[dict[str, str]
     """setuptools packs whatever an earlier build left in a folder's `build/lib`, so it is given another place."""
     place = f"build/lib.gpuenv-{scratch.name}"
     outputs = [Path(pin.origin["path"], place) for pin in pins if pin.kind == "directory"]
+    if not outputs:
+        yield {}
+        return
     settings = write(scratch / "setuptools.cfg", f"[build]\nbuild_lib = {place}\n")
     try:
-        yield {"DIST_EXTRA_CONFIG": str(settings)} if outputs else {}
+        yield {"DIST_EXTRA_CONFIG": str(settings)}
     finally:
         for output in outputs:
             shutil.rmtree(output, ignore_errors=True)

@@ -110,12 +110,8 @@ class _Steps:
 
     def __init__(self, change: Change, uv: Uv) -> None:
         before, create_at = change.before, change.create_at
-        self.plan, self.snapshot, self.installer, self.uv = (
-            change.plan,
-            before,
-            Installer(uv, change.lock),
-            uv,
-        )
+        self.plan, self.snapshot = change.plan, before
+        self.uv, self.installer = uv, Installer(uv, change.lock)
         self.root, self.old = create_at or before.environment.root, before
         self.sites = before.environment.twin_at(create_at).sites if create_at else ()
         if create_at:

@@ -71,8 +71,8 @@ def _fill(
 def _remove_secrets(note: Path) -> None:
     """uv notes where a package came from, and leaves out only the login."""
     origin, record = json.loads(note.read_bytes()), note.with_name("RECORD")
-    if redacted(origin) != origin:
-        content = json.dumps(redacted(origin)).encode()
+    if (safe := redacted(origin)) != origin:
+        content = json.dumps(safe).encode()
         rows = update_record(
             record.read_bytes(), {f"{note.parent.name}/{note.name}": (sha256(content), len(content))}
         )

@@ -9,7 +9,6 @@ from gpuenv._catalog.catalog import read_allowlists
 from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy
 from gpuenv._diagnosis.evidence import Evidence
 from gpuenv._environment.hazards import other_environment_of, startup_files
-from gpuenv._environment.installed_lock import installed_pins
 from gpuenv._environment.patches import pristine_hashes
 from gpuenv._environment.receipt import Receipt
 from gpuenv._locks.pins import Pin
@@ -33,7 +32,7 @@ def _bad_wheels(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         name, version, _, _ = parse_wheel_filename(entry.filename.lower())
         if entry.verdict != "bad" or (name, version) not in releases:
             continue
-        pin = installed_pins(evidence.snapshot, receipt).get(name) or Pin(name=name, version=version)
+        pin = evidence.locked_pins.get(name) or Pin(name=name, version=version)
         if repair := receipt.repair_of(name):
             pin = Pin(name=name, version=version, hashes=(repair.served,))
         yield from map(Diagnosis, bad_file_findings([pin], [entry], evidence.environment.platform))
@@ -50,7 +49,7 @@ def _replaced_contents(cause: Cause, evidence: Evidence) -> Iterator[Diagnosis]:
         if found is None or found.version != package.version or found.name in damaged:
             continue
         if found.rows and inventory.fingerprint(found, unpatched) != package.contents:
-            pin = installed_pins(evidence.snapshot, receipt).get(found.name)
+            pin = evidence.locked_pins.get(found.name)
             is_built = pin.is_built if pin else not package.reproducible
             # uv builds a project's own packages again whenever it sees a reason to.
             if is_built and (evidence.from_project or found.is_editable):

@@ -11,9 +11,11 @@ from gpuenv._catalog.catalog import Catalog
 from gpuenv._catalog.own_wheels import is_own
 from gpuenv._environment.distributions import Distribution, Need, with_dependencies
 from gpuenv._environment.environment import Environment
+from gpuenv._environment.installed_lock import installed_pins
 from gpuenv._environment.inventory import Inventory
 from gpuenv._environment.receipt import Receipt
 from gpuenv._environment.snapshot import Snapshot
+from gpuenv._locks.pins import Pin
 from gpuenv._machine.model import Machine
 from gpuenv._machine.vendors import Target, target_of_distribution
 from gpuenv._spec import InstallSpec
@@ -55,6 +57,11 @@ class Evidence:
     @property
     def receipt(self) -> Receipt | None:
         return self.snapshot.receipt
+
+    @cached_property
+    def locked_pins(self) -> dict[str, Pin]:
+        """The entry of the install's lock that each package came from."""
+        return installed_pins(self.snapshot, self.receipt) if self.receipt else {}
 
     @property
     def cupy(self) -> Distribution | None:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from gpuenv._catalog.conditions import conditions_in
 from gpuenv._catalog.defects import Patch
 from gpuenv._checks.outcome import Outcome
 from gpuenv._diagnosis.causes import Cause, Diagnosis, Remedy, shows
@@ -186,7 +185,7 @@ CAUSES = (
 def patch_against(finding_id: str, evidence: Evidence, state: PatchState) -> str | None:
     """The id of a patch in this state, for a defect that names this finding in its conditions."""
     for patch in (patch for survey in evidence.snapshot.surveys for patch in survey.patches):
-        if finding_id in conditions_in(evidence.catalog, patch).findings and any(
+        if finding_id in patch.conditions.findings and any(
             (status.id, status.state) == (patch.id, state) for status in patch_statuses(evidence)
         ):
             return patch.id

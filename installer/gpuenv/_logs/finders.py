@@ -7,7 +7,6 @@ from itertools import islice
 from urllib.parse import unquote
 
 from gpuenv._catalog.catalog import Catalog
-from gpuenv._catalog.conditions import conditions_in
 from gpuenv._catalog.defects import Patch
 from gpuenv._catalog.lockfiles import strictest
 from gpuenv._logs.excerpt import MOST_PLACES, Excerpt, Line
@@ -105,7 +104,7 @@ def _hash_mismatches(excerpt: Excerpt, catalog: Catalog) -> Iterator[Hit]:
 def _defects(excerpt: Excerpt, catalog: Catalog) -> Iterator[Hit]:
     for defect in (*catalog.patches, *catalog.advisories):
         for line, _ in excerpt.places_of(defect.symptom) if defect.symptom.strip() else ():
-            conditions, near = conditions_in(catalog, defect), excerpt.around(line)
+            conditions, near = defect.conditions, excerpt.around(line)
             # Other failures share some symptoms, so a traceback must also show one of these words.
             if conditions.near and 'File "' in near and not any(word in near for word in conditions.near):
                 continue

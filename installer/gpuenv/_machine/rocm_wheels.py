@@ -1,4 +1,7 @@
-"""ROCm that was installed from AMD's wheels, into an environment's site-packages."""
+"""ROCm that was installed from AMD's wheels, into an environment's site-packages.
+
+The shipped patch with which CuPy finds these wheels chooses the same folders as this module.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +11,6 @@ from gpuenv._machine.model import VendorInstall
 from gpuenv._support.files import matching
 
 FOUND_BY = "its wheels in the environment"
-# The shipped patch with which CuPy finds these wheels chooses the same folders as this module.
 UNPACK = ("-m", "rocm_sdk", "init")  # the arguments of the Python that unpacks rocm[devel]
 DO_NOT_UNPACK = {"GPUENV_CHANGE_NOTHING": "1"}  # or else the patch does it when CuPy is imported
 

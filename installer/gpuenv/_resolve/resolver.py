@@ -121,8 +121,7 @@ class Resolver:
         if locked:
             wanted = [name for name in pins if is_of_toolkit(name) or name == real]
         else:
-            toolkit = [*self.recipe.requires, *(self.recipe.math if self.spec.math_libs else ())]
-            wanted = [real, *map(str, of_any_minor(toolkit, self.recipe.target.major))]
+            wanted = [real, *map(str, of_any_minor(self._toolkit, self.recipe.target.major))]
         releases = filter(
             None, (original_release(version) for name, version in installed.items() if means_cupy(name))
         )
@@ -204,15 +203,14 @@ class Resolver:
     def _with_toolkit(
         self, compiler: Compiler, found: list[Resolved], wanted: Sequence[str], limits: Sequence[str]
     ) -> list[Resolved]:
-        recipe = self.recipe
         fit = ToolkitFit(
             compiler=compiler,
-            target=recipe.target,
+            target=self.recipe.target,
             wanted=wanted,
             limits=limits,
             other_targets=self.other_targets,
         )
-        return fit.add([*recipe.requires, *(recipe.math if self.spec.math_libs else ())], found)
+        return fit.add(self._toolkit, found)
 
     def _finished(
         self, compiler: Compiler, found: list[Resolved], locked_cupy: Pin | None = None
@@ -304,6 +302,10 @@ class Resolver:
     @cached_property
     def _asked_release(self) -> Version | None:
         return parse_release(self.recipe, self.spec.cupy) if self.spec.cupy else None
+
+    @property
+    def _toolkit(self) -> list[Requirement]:
+        return [*self.recipe.requires, *(self.recipe.math if self.spec.math_libs else ())]
 
     @property
     def _any_math_libraries(self) -> list[Requirement]:

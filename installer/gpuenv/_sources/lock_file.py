@@ -52,7 +52,7 @@ class LockSource(Source):
         selection = self._select_locked(uv, destination.platform)
         needs_compiler = self._needs_compiler(selection, destination)
         if (needs_compiler or self.spec.with_packages or self.spec.math_libs) and not selection.unusable:
-            selection = (with_compiler if needs_compiler else with_additions)(
+            selection = (_with_compiler if needs_compiler else _with_additions)(
                 selection, self, uv, destination
             )
         if self.lock.format == "requirements" and destination.kept_lock != masked(self.lock.text):
@@ -112,7 +112,7 @@ class LockSource(Source):
                 )
 
 
-def with_additions(selection: Selection, source: Source, uv: Uv, destination: Destination) -> Selection:
+def _with_additions(selection: Selection, source: Source, uv: Uv, destination: Destination) -> Selection:
     """The packages of --with and --math-libs, with the NVIDIA wheels that go with them."""
     spec, lock = selection.spec, selection.lock
     inputs = read_inputs((), spec.with_packages)
@@ -167,14 +167,14 @@ def with_additions(selection: Selection, source: Source, uv: Uv, destination: De
     return replace(selection, pins=selection.pins | pins, additions=added, choice=choice, findings=findings)
 
 
-def with_compiler(selection: Selection, source: Source, uv: Uv, destination: Destination) -> Selection:
+def _with_compiler(selection: Selection, source: Source, uv: Uv, destination: Destination) -> Selection:
     """Also NVRTC and CUDA's headers, if the index has them. Otherwise the checks say what is missing."""
     wheels = selection.compiler_wheels(source.catalog)
     spec = replace(selection.spec, with_packages=(*selection.spec.with_packages, *wheels))
     try:
-        added = with_additions(replace(selection, spec=spec), source, uv, destination)
+        added = _with_additions(replace(selection, spec=spec), source, uv, destination)
     except GpuenvError:
-        return with_additions(selection, source, uv, destination)
+        return _with_additions(selection, source, uv, destination)
     summary = f"the project's lock has no NVRTC, which CuPy compiles with, so gpuenv adds {', '.join(wheels)}"
     notice = Finding("toolkit-added", "info", summary, fix="to go without it, pass --no-auto-extra")
     return replace(added, findings=(*added.findings, notice))

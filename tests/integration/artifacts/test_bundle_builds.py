@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from support.bundles import MANIFEST, Bundles
-from support.commands import commands_with_credentials, run, site_of, snapshot
+from support.commands import commands_with_credentials, commit, git, run, site_of, snapshot
 from support.sandbox import write_package
 from support.wheels import Wheel, make_wheel, write, write_patch
 
@@ -64,17 +64,6 @@ def archive_of(folder, filename):
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         archive.add(folder, filename.removesuffix(".tar.gz"))
     return Wheel(filename, buffer.getvalue())
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
-    return run("git", *identity, *arguments, cwd=folder).out.strip()
-
-
-def commit(folder):
-    for command in ("init -b trunk", "add .", "commit -m all"):
-        git(folder, *command.split())
-    return git(folder, "rev-parse", "HEAD")
 
 
 def lock_of(sandbox, *lines):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from support.commands import commit_all, gpuenv, run, snapshot
+from support.commands import commit, gpuenv, run, snapshot
 from support.sandbox import write_package
 from support.stack import stack_fixture  # noqa: F401
 from support.wheels import make_wheel, write
@@ -105,10 +105,11 @@ def test_a_lock_names_a_variable_or_is_refused_with_the_line_to_write(stack, pri
 
 
 def serve_repository(server, folder):
-    commit_all(write_package(folder, "pk"))
+    head = commit(write_package(folder, "pk"))
     run("git", "update-server-info", cwd=folder)
     files = snapshot(folder / ".git").items()
     server.files |= {f"pk.git/{path.relative_to(folder / '.git')}": content for path, content in files}
+    return head
 
 
 @pytest.mark.parametrize(
@@ -122,11 +123,10 @@ def serve_repository(server, folder):
     ids=["variable", "written out", "lock", "lock create"],
 )
 def test_a_password_in_a_git_url(stack, private, login, road):
-    serve_repository(private, stack.folder / "repository")
+    head = serve_repository(private, stack.folder / "repository")
     private.login = f"me:{SECRET}" + ("" if "$" in login else "/@")
-    commit = run("git", "rev-parse", "HEAD", cwd=stack.folder / "repository").out
     file, options = (
-        stack.file(f"pk @ git+{private.url_of('pk.git', login)}@{commit}"),
+        stack.file(f"pk @ git+{private.url_of('pk.git', login)}@{head}\n"),
         {"env": {"TOKEN": SECRET}},
     )
     if road == "lock create":

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.commands import commit_all, gpuenv, snapshot
+from support.commands import commit, gpuenv, snapshot
 from support.sandbox import pyproject, write_package
 from support.stack import stack_fixture  # noqa: F401
 from support.wheels import make_wheel, write
@@ -83,7 +83,7 @@ def test_a_branch_is_followed_in_requirements_and_refused_in_a_lock(stack):
     file = stack.file(f"pk @ git+{repository.as_uri()}@trunk\n")
     for mark in ("one", "two"):
         write(repository / "src/pk/mark", mark)
-        commit_all(repository)
+        commit(repository)
         stack.install("-r", file)
         assert mark_of(stack.sandbox, "pk") == mark
     assert "install -r" in stack.install("--lock", file, code=2).finding("bad-input")["fix"]
